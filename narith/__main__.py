@@ -1,0 +1,5 @@
+import sys
+
+from narith.cli import main
+
+sys.exit(main())

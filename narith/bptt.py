@@ -1,0 +1,77 @@
+"""Backpropagation through time over one compiled step, for sequences of any length.
+
+It serves any module with `start(batch) -> state` and `step(x, state) -> (y, state)`. The backward
+pass recomputes each step from its stored state, so it keeps little and compiles only once.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vjp
+
+from narith.compiler import compiled
+
+
+class _Step(nn.Module):
+    """`functional_call` calls only `forward`; this makes `step` one."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
+        y, state = self.model.step(x, tuple(state))
+        return [y, *state]
+
+
+class Unrolled:
+    """Stands in for a recurrent module: the same outputs and gradients, sooner."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, module = model, _Step(model)
+        names, self.weights = zip(*module.named_parameters(), strict=True)
+        n, k = len(names), len(model.start(1))
+
+        def step(*args: Tensor) -> list[Tensor]:
+            """(weights, state, x) -> (y, state)"""
+            weights = dict(zip(names, args[:n], strict=True))
+            outputs: list[Tensor] = functional_call(module, weights, (args[-1], args[n:-1]))
+            return outputs
+
+        def step_back(*args: Tensor) -> list[Tensor]:
+            """(d weights so far, d state, d y, weights, state, x) -> (d weights, d state)"""
+            so_far, d_state, d_y, inputs = args[:n], args[n : n + k], args[n + k], args[n + k + 1 :]
+            pull_back = vjp(lambda *primals: step(*primals, inputs[-1]), *inputs[:-1])[1]
+            d = pull_back([d_y, *d_state])
+            return [*(a + b for a, b in zip(so_far, d[:n], strict=True)), *d[n:]]
+
+        self.step, self.step_back = compiled(step), compiled(step_back)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        start = (tensor.contiguous() for tensor in self.model.start(len(x)))
+        y: Tensor = _ThroughTime.apply(self, torch.is_grad_enabled(), x, *self.weights, *start)
+        return y
+
+
+class _ThroughTime(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, model: Unrolled, record: bool, x: Tensor, *tensors: Tensor) -> Tensor:
+        n, ys = len(model.weights), []
+        plain = [tensor.detach() for tensor in tensors]
+        weights, state = plain[:n], plain[n:]
+        ctx.model, ctx.tape = model, []
+        for x_t in x.transpose(0, 1).contiguous():
+            if record:
+                ctx.tape.append((*weights, *state, x_t))
+            y, *state = model.step(*weights, *state, x_t)
+            ys.append(y)
+        return torch.stack(ys, 1)
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        d = [torch.zeros_like(tensor) for tensor in ctx.tape[0][:-1]]
+        for d_y in reversed(d_outputs[0].transpose(0, 1).contiguous().unbind()):
+            d = ctx.model.step_back(*d, d_y, *ctx.tape.pop())
+        return None, None, None, *d

@@ -1,0 +1,42 @@
+"""Run papermill on one notebook, in a process of its own: `SOURCE RESULT ERROR PARAMETERS`."""
+
+import json
+import logging
+import re
+import sys
+from pathlib import Path
+
+import papermill
+
+
+def main(source: str, result: str, error: str, parameters: str) -> int:
+    logging.disable(logging.WARNING)
+    try:
+        notebook = papermill.execute_notebook(
+            source,
+            result,
+            json.loads(parameters),
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            stderr_file=sys.stderr,
+        )
+    except papermill.PapermillExecutionError as failure:
+        trace = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(failure.traceback))
+        message = failure.evalue if failure.ename == "NarithError" else trace
+    except KeyboardInterrupt:
+        return 130
+    else:
+        # papermill counts an interrupt, or a cell that calls sys.exit, as a success.
+        cells = [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source]
+        if all(
+            cell.execution_count and cell.metadata.papermill["status"] == "completed"
+            for cell in cells
+        ):
+            return 0
+        message = "It stopped before its last cell."
+    Path(error).write_text(message, "utf-8")
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

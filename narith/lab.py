@@ -1,0 +1,144 @@
+"""A notebook's one handle on runs, figures, tables and claims."""
+
+import inspect
+import os
+import textwrap
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import torch
+from IPython.display import Image, display
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from narith import pairs, parameters
+from narith.files import Project, write
+from narith.recipe import Recipe
+from narith.report import STYLE, Claim, Report, as_text, read_claims
+from narith.runs import RecipeRun
+from narith.store import Store
+from narith.tasks import SequenceTask
+
+T = TypeVar("T")
+SOURCES = {"T": "Shuhailo 2021", "N": "Graves et al. 2014"}
+
+
+def show_source(*things: Any) -> None:
+    """Display the real source of functions or classes, so that the page cannot drift from it."""
+    code = "\n\n".join(textwrap.dedent(inspect.getsource(thing)) for thing in things)
+    display({"text/markdown": f"```python\n{code}```"}, raw=True)
+
+
+def show(frame: pd.DataFrame) -> None:
+    """Display a table without saving it."""
+    text = as_text(frame)
+    with pd.option_context("display.max_colwidth", None):
+        shown = {
+            "text/html": text.to_html(index=False, border=0),
+            "text/plain": text.to_csv(index=False),
+        }
+    display(shown, raw=True)
+
+
+class Lab:
+    """Made from a notebook's name and its `globals()`, which hold budget, retrain and out.
+
+    `narith reproduce` and `verify` steer it by environment, so that no path or mode is ever
+    injected into a committed notebook: NARITH_OUT and NARITH_RUNS say where to write, NARITH_JOBS
+    how many cores to use, and NARITH_STORED_ONLY makes a missing run an error.
+    """
+
+    def __init__(self, name: str, namespace: dict[str, Any]) -> None:
+        found = Project.around(Path.cwd())
+        self.name, self.project = name, found or Project.installed()
+        self.script = self.project.notebooks / f"{name}.py"
+        if self.script.exists():
+            parameters.check_namespace(self.script, namespace)
+        self.quick = namespace.get("budget") == "quick"
+        root, environment = found.root if found else Path.cwd(), os.environ
+        self.out = root / environment.get("NARITH_OUT", namespace.get("out", "out"))
+        own = root / environment.get("NARITH_RUNS", "out/runs")
+        self.store = Store(
+            stored=None if namespace.get("retrain") else self.project.runs,
+            own=None if environment.get("NARITH_STORED_ONLY") else own,
+            remedy=f"To train it, run: narith reproduce {name} --publish",
+            cores=int(environment.get("NARITH_JOBS", 0)) or None,
+        )
+        self.report = Report(self.out / name)
+        plt.style.use(STYLE)
+        torch.set_num_threads(1)  # as fast at these sizes, and sums then add up in one order
+
+    def budget(self, full: T, quick: T) -> T:
+        return quick if self.quick else full
+
+    def train(self, recipes: Iterable[Recipe]) -> dict[str, RecipeRun]:
+        """The run of each recipe, by name: a stored one if it is current, or else a new one."""
+        recipes, before = list(recipes), len(self.store.trained)
+        if shift := int(os.environ.get("NARITH_SEED", 0)):
+            recipes = [replace(recipe, first_seed=recipe.first_seed + shift) for recipe in recipes]
+        runs = self.store.runs(recipes)
+        trained = len(self.store.trained) - before
+        stored = sum(run.folder.parent == self.store.stored for run in runs)
+        counts = {
+            "trained now": trained,
+            "trained earlier on this machine": len(
+                {r.folder for r in runs if r.folder.parent != self.store.stored}
+            )
+            - trained,
+            "stored, with weights evaluated afresh": stored,
+        }
+        how = "; ".join(f"{count} {label}" for label, count in counts.items() if count)
+        print(f"Runs: {how}. Training took {sum(r.seconds for r in runs) / 60:.1f} core-minutes.")
+        return {recipe.name: run for recipe, run in zip(recipes, runs, strict=True)}
+
+    def test(
+        self, run: RecipeRun, task: SequenceTask, count: int = 1000, rows: int | None = None
+    ) -> dict[str, NDArray[np.float64]]:
+        """Each measure, as (seeds, count), on fresh sequences of `task`. It never retrains."""
+        return self.store.test(run, task, self.budget(count, min(count, 27)), rows)
+
+    def figure(self, name: str, figure: Figure) -> None:
+        display(Image(self.report.figure(name, figure)))
+
+    def table(self, name: str, frame: pd.DataFrame) -> None:
+        show(self.report.table(name, frame))
+
+    def claim(
+        self,
+        id: str,
+        claim: str,
+        verdict: bool | np.bool_ | str,
+        *,
+        ours: str,
+        recipe: str,
+        published: str = "unavailable",
+    ) -> None:
+        """Record a verdict: True holds, False fails, or one in words. A quick run judges none."""
+        if not isinstance(verdict, str):
+            verdict = "holds" if verdict else "fails"
+        source, verdict = SOURCES.get(id[0], "narith"), self.budget(verdict, "not tested")
+        row = Claim(id, self.name, source, claim, recipe, published, ours, verdict)
+        self.report.claims[id, claim, recipe] = row
+
+    def scorecard(self) -> pd.DataFrame:
+        """Gather every notebook's claims into claims.csv: from this build, or else as committed."""
+        places = [self.project.figures, *([self.out] if "NARITH_OUT" in os.environ else [])]
+        files: Mapping[str, Path] = {
+            p.parent.name: p for place in places for p in place.glob("*/claims.csv")
+        }
+        claims = pd.concat([read_claims(files[name]) for name in sorted(files)], ignore_index=True)
+        write(self.out / "claims.csv", claims.to_csv(index=False, lineterminator="\n").encode())
+        return claims
+
+    def finish(self) -> None:
+        """A notebook's last call: write the manifest and show the verdicts."""
+        runs = sorted(f"{path.parent.name}/{path.name}" for path in self.store.used)
+        source = pairs.inputs(pairs.load(self.script)) if self.script.exists() else ""
+        claims = self.report.finish(runs, source)
+        if len(claims):
+            show(claims.drop(columns=["notebook", "source"]))

@@ -1,0 +1,188 @@
+"""A run on disk: `run.json` and `tensors.safetensors`, in a folder named after its recipe."""
+
+import json
+import platform
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from narith import identity
+from narith.errors import NarithError
+from narith.files import digest, to_json, write
+from narith.jobs import Job, Progress
+from narith.learner import has_bfloat16, unflatten, weights_of
+from narith.recipe import Recipe
+
+FORMAT = 1
+RECORD, TENSORS = "run.json", "tensors.safetensors"
+
+
+class StaleRunError(NarithError):
+    """The run is whole, but today's code would not have trained it."""
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:60] or "run"
+
+
+def _checksum(record: dict[str, Any], tensors: bytes) -> str:
+    return digest(to_json({k: v for k, v in record.items() if k != "checksum"}) + tensors)
+
+
+@dataclass
+class Run:
+    """Every seed of one recipe. Arrays have a row for each seed."""
+
+    folder: Path
+    record: dict[str, Any]
+    tensors: dict[str, Tensor]
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        try:
+            record = json.loads((folder / RECORD).read_bytes())
+            newer, checksum = record["format"] > FORMAT, record["checksum"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise NarithError(f"{folder / RECORD} is damaged or missing.") from error
+        if newer:
+            raise NarithError(
+                f"{folder / RECORD} was written by a later narith. Upgrade to read it."
+            )
+        if not (folder / TENSORS).is_file():
+            raise NarithError(f"{folder / TENSORS} is missing.")
+        data = (folder / TENSORS).read_bytes()
+        if checksum != _checksum(record, data):
+            raise NarithError(f"{folder / TENSORS} or the {RECORD} beside it is damaged.")
+        return cls(folder, record, safetensors.torch.load(data))
+
+    def _group(self, prefix: str) -> dict[str, Tensor]:
+        names = (name for name in self.tensors if name.startswith(prefix))
+        return {name.removeprefix(prefix): self.tensors[name].float() for name in sorted(names)}
+
+    def per_seed(self, field: str) -> NDArray[np.float64]:
+        """One of: seed, score, kept_step, last_step, diverged, seconds, compile_seconds."""
+        return np.array([float(seed[field]) for seed in self.record["seeds"]])
+
+    @property
+    def best(self) -> int:
+        """The row of the seed that did best on validation."""
+        return int(self.per_seed("score").argmin())
+
+    @property
+    def seconds(self) -> float:
+        return float(self.per_seed("seconds").sum())
+
+    @property
+    def steps(self) -> NDArray[np.int64]:
+        """The step of each column of the curves."""
+        return np.array(self.record["checks"])
+
+    @property
+    def examples(self) -> NDArray[np.int64]:
+        return self.steps * int(self.record["recipe"]["batch"])
+
+    @cached_property
+    def curves(self) -> dict[str, NDArray[np.float64]]:
+        """The training cost and each validation cost; NaN once a seed has stopped or diverged."""
+        return {name: curve.double().numpy() for name, curve in self._group("curves/").items()}
+
+    def load_into(self, model: nn.Module, row: int) -> nn.Module:
+        stored = self._group("weights/")
+        for name, weight in weights_of(model).items():
+            weight.data = stored[name][row].clone()
+        return model.eval()
+
+
+@dataclass
+class RecipeRun(Run):
+    """A run together with the recipe that it was checked against, which can rebuild its models."""
+
+    build: Callable[[int], nn.Module]
+
+    @classmethod
+    def check(cls, run: Run, recipe: Recipe) -> "RecipeRun":
+        shapes = {name: w.shape for name, w in weights_of(recipe.build(0)).items()}
+        stored = run._group("weights/")
+        if not (
+            shapes == {name: w.shape[1:] for name, w in stored.items()}
+            and identity.agree(run.record["recipe"], identity.describe(recipe))
+            and identity.agree(
+                run.record["probe"],
+                identity.probe(
+                    recipe, torch.cat([stored[n].reshape(recipe.seeds, -1) for n in shapes], 1)
+                ),
+            )
+        ):
+            cause = "its model, task or optimiser no longer behaves as it did in training"
+            raise StaleRunError(f"{run.folder / RECORD} is stale: {cause}.")
+        return cls(run.folder, run.record, run.tensors, recipe.build)
+
+    def model(self, row: int | None = None) -> nn.Module:
+        """A trained model: by default, the seed that did best on validation."""
+        return self.load_into(self.build(0), self.best if row is None else row)
+
+    def models(self) -> list[nn.Module]:
+        return [self.model(row) for row in range(len(self.record["seeds"]))]
+
+    @torch.no_grad()
+    def predict(self, x: NDArray[np.floating]) -> NDArray[np.float64]:
+        """Each seed's output, in float64 so that every processor prints the same digits."""
+        model, inputs = self.build(0), torch.tensor(x, dtype=torch.float64)
+        rows = range(len(self.record["seeds"]))
+        return np.stack([self.load_into(model, row).double()(inputs).numpy() for row in rows])
+
+
+def save(folder: Path, recipe: Recipe, finished: Sequence[tuple[Job, Progress]]) -> None:
+    """Gather a recipe's finished jobs. The record goes last: without it there is no run."""
+    theta = torch.cat([progress.kept["theta"] for _, progress in finished])
+    if recipe.bfloat16:
+        theta = theta.half()  # finer than the arithmetic that trained it, at half the size
+    tensors = {
+        f"weights/{name}": w.clone() for name, w in unflatten(recipe.build(0), theta).items()
+    }
+    for name in finished[0][1].curves:
+        rows = [row for _, progress in finished for row in progress.curves[name]]
+        tensors[f"curves/{name}"] = nn.utils.rnn.pad_sequence(rows, True, torch.nan)
+    data = safetensors.torch.save({name: t.contiguous() for name, t in tensors.items()})
+    record = {
+        "format": FORMAT,
+        "name": recipe.name,
+        "recipe": identity.describe(recipe),
+        "probe": identity.probe(recipe, theta),
+        "checks": recipe.check_steps[: tensors["curves/train"].shape[1]],
+        "seeds": [
+            {
+                "seed": seed,
+                "score": identity.describe(float(progress.kept["score"][row])),
+                "kept_step": int(progress.kept["step"][row]),
+                "last_step": progress.step,
+                "diverged": not progress.state[0][row].isfinite().all(),
+                "seconds": round(progress.seconds / len(job.seeds), 3),
+                "compile_seconds": round(progress.compile_seconds / len(job.seeds), 3),
+            }
+            for job, progress in finished
+            for row, seed in enumerate(job.seeds)
+        ],
+        "versions": {name: version(name) for name in ("narith", "torch", "numpy")}
+        | {"python": platform.python_version()},
+        "hardware": {
+            "system": f"{platform.system()} {platform.machine()}",
+            "processor": torch.cpu.get_capabilities().get("cpu_name", ""),
+            "vectors": torch.backends.cpu.get_cpu_capability(),
+            "bfloat16": recipe.bfloat16 and has_bfloat16(),
+            "compiled": finished[0][0].fast,
+        },
+    }
+    (folder / RECORD).unlink(missing_ok=True)
+    write(folder / TENSORS, data)
+    write(folder / RECORD, to_json(record | {"checksum": _checksum(record, data)}))

@@ -1,0 +1,26 @@
+"""The trained NTMs that come with the package."""
+
+from pathlib import Path
+
+from narith.errors import require_choice
+from narith.files import Project
+from narith.ntm import NTM
+from narith.runs import Run
+
+
+def pretrained(task: str, model: str) -> NTM:
+    """The NTM that did best on validation, over all its runs and seeds, ready to evaluate.
+
+    `task` is a name such as "copy", and `model` is "ntm-ff" or "ntm-lstm".
+    """
+    require_choice("model", model, ["ntm-ff", "ntm-lstm"])
+    folders: dict[str, list[Path]] = {}
+    for folder in sorted(Project.installed().runs.glob(f"*-{model}[-.]*")):
+        folders.setdefault(folder.name.partition("-ntm-")[0].replace("-", "_"), []).append(folder)
+    require_choice("task", task, folders)
+    run = min(map(Run.open, folders[task]), key=lambda run: run.per_seed("score").min())
+    ntm = NTM(
+        **{name: value for name, value in run.record["recipe"]["model"].items() if name != "class"}
+    )
+    run.load_into(ntm, run.best)
+    return ntm

@@ -1,0 +1,82 @@
+"""What the trainer needs to know of a task."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from narith.errors import NarithError
+
+# Inputs and targets. They are NumPy's, whose random numbers do not vary with the processor.
+Batch = tuple[NDArray[np.floating], NDArray[np.floating]]
+
+# Separate random streams, so that no example for one purpose is drawn for another.
+TRAINING, VALIDATION, TEST, PROBE = range(4)
+
+SOLVED = 0.02  # bits a sequence
+
+
+def tensors(batch: Batch, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
+    x, y = (torch.from_numpy(np.ascontiguousarray(array)).to(dtype) for array in batch)
+    return x, y
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """A regression task. Subclasses are dataclasses, whose fields identify their runs."""
+
+    @abstractmethod
+    def sample(self, rng: Generator, batch: int, progress: float = 1.0) -> Batch:
+        """Training examples. `progress` runs from 0 to 1 over the training, for a curriculum."""
+
+    def held_out(self) -> dict[str, list[Batch]]:
+        """Named validation sets: one like the training data and, optionally, one "beyond" it."""
+        return {"validation": [self.sample(np.random.default_rng([VALIDATION]), 1024)]}
+
+    def score(self, costs: dict[str, Tensor]) -> Tensor:
+        """From the cost on each validation set, what picks the checkpoint and the seed: the least.
+
+        The cost in range decides until the task is solved there; then the cost beyond it does.
+        """
+        in_range = next(iter(costs.values()))
+        if "beyond" not in costs:
+            return in_range
+        return torch.where(
+            in_range < SOLVED, SOLVED * costs["beyond"] / (1 + costs["beyond"]), in_range
+        )
+
+    def cost(self, output: Tensor, y: Tensor) -> Tensor:
+        """The squared error of each example."""
+        if output.shape != y.shape:
+            raise NarithError(f"The model gives {tuple(output.shape)}; the task, {tuple(y.shape)}.")
+        return (output - y).square().mean(-1)
+
+
+@dataclass(frozen=True)
+class SequenceTask(Task):
+    """Bits in, bits out, as (batch, time, channels). The targets belong to the last steps."""
+
+    def held_out(self) -> dict[str, list[Batch]]:
+        rng = np.random.default_rng([VALIDATION])
+        return {"in range": [self.sample(rng, 32) for _ in range(8)]}
+
+    def cost(self, output: Tensor, y: Tensor) -> Tensor:
+        """Cross-entropy in bits a sequence: the paper's cost, which is no count of wrong bits."""
+        nats = binary_cross_entropy_with_logits(output[:, -y.shape[1] :], y, reduction="none")
+        return nats.sum((1, 2)) / math.log(2)
+
+    def measure(self, output: Tensor, y: Tensor) -> dict[str, Tensor]:
+        """What a test reports for each sequence."""
+        return {"cost": self.cost(output, y), "wrong bits": wrong(output, y).sum((1, 2))}
+
+
+def wrong(logits: Tensor, y: Tensor) -> Tensor:
+    """1 for each bit of the answer that rounds the wrong way, or is not a number."""
+    answer = logits[:, -y.shape[1] :]
+    return (((answer > 0) != (y > 0.5)) | answer.isnan()).to(y.dtype)

@@ -1,0 +1,161 @@
+"""Train recipes across the cores. Workers only compute; this process writes every file."""
+
+import os
+import shutil
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import loky
+import numpy as np
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from narith import checkpoints, compiler, identity, runs
+from narith.jobs import Job, Progress, advance, train_steps
+from narith.learner import learner_kind
+from narith.recipe import Recipe
+from narith.tasks import SequenceTask
+from narith.tasks.base import PROBE
+
+SLICE = 5.0  # seconds of training between checkpoints, at least
+COMPILE_SECONDS, COMPILED_SPEED_UP = 12, 5  # typical figures, for the first estimate only
+WORTH_COMPILING = 10_000  # eager steps of a model that take about as long as the compiler
+
+WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    # Left alone, glibc hands each step's tensors back to the system and faults them in again.
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=1000:glibc.malloc.trim_threshold=500000000"
+    ":glibc.malloc.mmap_threshold=33554432",
+}
+
+
+def _start_worker(parent: int) -> None:
+    def follow_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+    # loky would take a large model for a leak and restart the worker, compiled code and all.
+    loky.process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+
+
+@contextmanager
+def workers(count: int) -> Iterator[loky.ProcessPoolExecutor]:
+    pool = loky.ProcessPoolExecutor(
+        count, initializer=_start_worker, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
+    )
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def plan(recipe: Recipe, key: str) -> list[Job]:
+    """How a recipe is split and whether it is compiled depend on no clock, so runs repeat."""
+    kind, seeds, calls = learner_kind(recipe), recipe.seed_list, recipe.steps
+    if isinstance(recipe.task, SequenceTask):
+        calls *= recipe.task.sample(np.random.default_rng([PROBE]), 1)[0].shape[1]
+    fast = calls >= WORTH_COMPILING
+    if fast and not compiler.available():
+        fast = False
+        warnings.warn("No C++ compiler was found: training is several times slower.", stacklevel=1)
+    groups = (seeds[i : i + kind.most_seeds] for i in range(0, len(seeds), kind.most_seeds))
+    return [Job(key, recipe, tuple(group), kind, fast) for group in groups]
+
+
+def _seconds_a_step(job: Job) -> float:
+    """A rough figure from eager steps, which also bring a faulty model's error out at once."""
+    learner = job.kind(job.recipe)
+    state = train_steps(learner, learner.start(job.seeds), 0, range(1))[0]
+    began = time.perf_counter()
+    train_steps(learner, state, 0, range(job.recipe.steps - 1, job.recipe.steps + 1))
+    compiled = job.fast and not job.recipe.bfloat16
+    return (time.perf_counter() - began) / 2 / (COMPILED_SPEED_UP if compiled else 1)
+
+
+@dataclass
+class _Work:
+    job: Job
+    checkpoint: Path
+    probe: dict[str, Any]
+    progress: Progress
+    pace: float
+
+    @property
+    def seconds_left(self) -> float:
+        steps = self.job.recipe.steps - self.progress.step
+        warm_up = COMPILE_SECONDS * (self.job.fast and not self.progress.step)
+        return 0 if self.progress.done else steps * self.pace + warm_up
+
+
+def _prepare(recipe: Recipe, key: str, folder: Path) -> list[_Work]:
+    jobs, probe = plan(recipe, key), identity.probe(recipe)
+    pace, paths = _seconds_a_step(jobs[0]), [folder / f"{j.seeds[0]}-{j.seeds[-1]}" for j in jobs]
+    return [
+        _Work(job, path, probe, checkpoints.load(path, probe), pace)
+        for job, path in zip(jobs, paths, strict=True)
+    ]
+
+
+def _advance_all(work: list[_Work], cores: int) -> Iterator[_Work]:
+    """Yields each piece of work as it finishes. The longest go first, so the cores end together."""
+    yield from [item for item in work if item.progress.done]
+    queue = sorted((item for item in work if not item.progress.done), key=lambda w: w.seconds_left)
+    if not queue:
+        return
+    cores, total = min(cores, len(queue)), sum(item.seconds_left for item in queue)
+    wall = tqdm.format_interval(max(total / cores, queue[-1].seconds_left) + 3)
+    print(f"Training on {cores} of the cores, for roughly {wall} (min:s).", file=sys.stderr)
+    layout = "{percentage:3.0f}%|{bar:20}| {elapsed} gone, {remaining} to go{postfix}"
+    running: dict[Future[Progress], _Work] = {}
+    with workers(cores) as pool, tqdm(total=total, bar_format=layout, smoothing=0) as bar:
+        while queue or running:
+            while queue and len(running) < cores:
+                item = queue.pop()
+                running[pool.submit(advance, item.job, item.progress, SLICE)] = item
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                item = running.pop(future)
+                item.progress = future.result()
+                checkpoints.save(item.checkpoint, item.progress, item.probe)
+                bar.n = max(total - sum(other.seconds_left for other in work), 0)
+                bar.set_postfix_str(item.job.recipe.name)
+                if item.progress.done:
+                    yield item
+                else:
+                    queue.append(item)  # next in line, for the worker that has it compiled
+
+
+@contextmanager
+def claimed(keys: Sequence[str], store: Path) -> Iterator[None]:
+    """Hold the right to train these runs. Locks are taken in order, so no two callers deadlock."""
+    with ExitStack() as stack:
+        for key in sorted(set(keys)):
+            lock = FileLock(store / "unfinished" / f"{key}.lock")
+            try:
+                stack.enter_context(lock.acquire(timeout=0))
+            except Timeout:
+                print("Waiting for another process that is training this run.", file=sys.stderr)
+                stack.enter_context(lock)
+        yield
+
+
+def train(recipes: dict[str, Recipe], store: Path, cores: int | None = None) -> None:
+    """Train each recipe, given by its key, into `store`, carrying on from any checkpoints there."""
+    unfinished = store / "unfinished"
+    work = {key: _prepare(recipe, key, unfinished / key) for key, recipe in recipes.items()}
+    everything = [item for items in work.values() for item in items]
+    for item in _advance_all(everything, cores or loky.cpu_count()):
+        key, recipe = item.job.key, item.job.recipe
+        if key in work and all(other.progress.done for other in work[key]):
+            finished = [(other.job, other.progress) for other in work.pop(key)]
+            runs.save(store / f"{runs.slug(recipe.name)}.{key}", recipe, finished)
+            shutil.rmtree(unfinished / key)
