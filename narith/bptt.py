@@ -4,14 +4,15 @@ It serves any module with `start(batch) -> state` and `step(x, state) -> (y, sta
 pass recomputes each step from its stored state, so it keeps little and compiles only once.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vjp
 
-from narith.compiler import compiled
+from narith.compiler import TensorFunction
 
 
 class _Step(nn.Module):
@@ -27,9 +28,11 @@ class _Step(nn.Module):
 
 
 class Unrolled:
-    """Stands in for a recurrent module: the same outputs and gradients, sooner."""
+    """Stands in for a recurrent module: the same outputs and, unless clipped, gradients."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(
+        self, model: Any, speed_up: Callable[[TensorFunction], TensorFunction], clip: float
+    ) -> None:
         self.model, module = model, _Step(model)
         names, self.weights = zip(*module.named_parameters(), strict=True)
         n, k = len(names), len(model.start(1))
@@ -45,9 +48,11 @@ class Unrolled:
             so_far, d_state, d_y, inputs = args[:n], args[n : n + k], args[n + k], args[n + k + 1 :]
             pull_back = vjp(lambda *primals: step(*primals, inputs[-1]), *inputs[:-1])[1]
             d = pull_back([d_y, *d_state])
-            return [*(a + b for a, b in zip(so_far, d[:n], strict=True)), *d[n:]]
+            limit = clip / len(d_y)  # the loss is a mean, and the limit is for one sequence
+            d_state = d[n:] if limit == math.inf else [g.clamp(-limit, limit) for g in d[n:]]
+            return [*(a + b for a, b in zip(so_far, d[:n], strict=True)), *d_state]
 
-        self.step, self.step_back = compiled(step), compiled(step_back)
+        self.step, self.step_back = speed_up(step), speed_up(step_back)
 
     def __call__(self, x: Tensor) -> Tensor:
         start = (tensor.contiguous() for tensor in self.model.start(len(x)))

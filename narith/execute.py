@@ -2,20 +2,26 @@
 
 import json
 import logging
+import os
 import re
 import sys
 from pathlib import Path
 
 import papermill
+from traitlets.config import Config
 
 
 def main(source: str, result: str, error: str, parameters: str) -> int:
     logging.disable(logging.WARNING)
+    # Sockets in our own folder: no port is opened, and two builds cannot race for one.
+    sockets = {"transport": "ipc", "ip": str(Path(result).with_name("kernel"))}
+    config = Config(KernelManager=Config(sockets if os.name == "posix" else {}))
     try:
         notebook = papermill.execute_notebook(
             source,
             result,
             json.loads(parameters),
+            config=config,
             progress_bar=False,
             request_save_on_cell_execute=False,
             stderr_file=sys.stderr,

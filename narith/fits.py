@@ -41,12 +41,13 @@ class Fit:
     def __str__(self) -> str:
         return f"{self.best_test:.3g} (median {np.median(self.test):.3g})"
 
-    def draw(self, ax: Axes, label: str) -> None:
+    def draw(self, ax: Axes, label: str, points: int = 61) -> None:
         """Every seed faintly, and the one that was best on validation in full."""
         task = self.task
-        x = np.linspace(-self.limit if task.low < 0 else task.low, self.limit, 80)[:, None]
+        x = np.linspace(-self.limit if task.low < 0 else task.low, self.limit, points)[:, None]
         truth, seeds = task.f(x), self.run.predict(x)[..., 0]
-        low, high = truth.min(), truth.max()
+        targets = np.concatenate([task.on_grid[1], task.outside(self.limit)[1]])
+        low, high = targets.min(), targets.max()
         low, high = low - 0.15 * (high - low), high + 0.15 * (high - low)
         style = plots.style(label)
         ax.axvspan(task.low, task.high, color="#EEEEEE", label="training range")
@@ -57,16 +58,16 @@ class Fit:
         ax.set(title=label, xlabel="x", xlim=(x.min(), x.max()), ylim=(low, high))
 
 
-def figure(fits: Mapping[str, Fit], formula: str) -> Figure:
+def figure(fits: Mapping[str, Fit], formula: str, points: int = 61) -> Figure:
     """A panel for each model, and one with every seed's test error."""
     fig, ((*axes, errors),) = plots.panels(1, len(fits) + 1, (2.1, 2.6))
     for ax, (label, fit) in zip(axes, fits.items(), strict=True):
-        fit.draw(ax, label)
+        fit.draw(ax, label, points)
         ax.tick_params(labelleft=ax is axes[0])
     axes[0].set_ylabel(formula)
     plots.strips(errors, {label: fit.test for label, fit in fits.items()})
     errors.set(yscale="log", title="test MSE, each seed")
-    errors.tick_params("x", labelrotation=45)
+    errors.tick_params("x", labelrotation=30)
     fig.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return fig
 

@@ -1,5 +1,6 @@
 """A job: some seeds of one recipe, advanced a few seconds at a time. It touches no file."""
 
+import math
 import time
 from dataclasses import dataclass, field
 
@@ -50,7 +51,7 @@ def train_steps(
 
 
 def _record(recipe: Recipe, progress: Progress, cost: Tensor, costs: dict[str, Tensor]) -> None:
-    """Extend the curves, keep each seed's checkpoint if it is better, and see if that is all."""
+    """Extend the curves, keep each seed's checkpoint if it is better, and see whether to go on."""
     for name, column in {"train": cost, **costs}.items():
         before = progress.curves.get(name, column.new_empty(len(column), 0))
         progress.curves[name] = torch.cat([before, column[:, None]], 1)
@@ -58,6 +59,11 @@ def _record(recipe: Recipe, progress: Progress, cost: Tensor, costs: dict[str, T
     better = score < kept["score"] if recipe.keep == "best" else score.isfinite()
     kept["theta"][better], kept["score"][better] = theta[better], score[better]
     kept["step"][better] = progress.step
+    if recipe.rewind < math.inf:
+        collapsed = ~(score + 1 <= recipe.rewind * (kept["score"] + 1))
+        theta[collapsed] = kept["theta"][collapsed]
+        for average in progress.state[1:]:
+            average[collapsed] = 0
     over = ~theta.isfinite().all(1) | (next(iter(costs.values())) < recipe.stop_below)
     progress.done = progress.step == recipe.steps or bool(over.all())
 

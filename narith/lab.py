@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from narith import pairs, parameters
+from narith.errors import NarithError
 from narith.files import Project, write
 from narith.recipe import Recipe
 from narith.report import STYLE, Claim, Report, as_text, read_claims
@@ -76,8 +77,8 @@ class Lab:
     def budget(self, full: T, quick: T) -> T:
         return quick if self.quick else full
 
-    def train(self, recipes: Iterable[Recipe]) -> dict[str, RecipeRun]:
-        """The run of each recipe, by name: a stored one if it is current, or else a new one."""
+    def train(self, recipes: Iterable[Recipe], prefix: str = "") -> dict[str, RecipeRun]:
+        """Each recipe's run, by its name less `prefix`: a stored one if current, or a new one."""
         recipes, before = list(recipes), len(self.store.trained)
         if shift := int(os.environ.get("NARITH_SEED", 0)):
             recipes = [replace(recipe, first_seed=recipe.first_seed + shift) for recipe in recipes]
@@ -94,7 +95,10 @@ class Lab:
         }
         how = "; ".join(f"{count} {label}" for label, count in counts.items() if count)
         print(f"Runs: {how}. Training took {sum(r.seconds for r in runs) / 60:.1f} core-minutes.")
-        return {recipe.name: run for recipe, run in zip(recipes, runs, strict=True)}
+        labels = [recipe.name.removeprefix(prefix).strip() for recipe in recipes]
+        if len(set(labels)) < len(labels):
+            raise NarithError(f"Each recipe needs a name of its own, unlike: {', '.join(labels)}.")
+        return dict(zip(labels, runs, strict=True))
 
     def test(
         self, run: RecipeRun, task: SequenceTask, count: int = 1000, rows: int | None = None

@@ -119,7 +119,9 @@ class Learner:
     @cached_property
     def _forward(self) -> Callable[[Tensor], Tensor]:
         recurrent = hasattr(self.model, "start") and hasattr(self.model, "step")
-        return Unrolled(self.model) if self.fast and recurrent else self.model
+        if recurrent and (self.fast or self.recipe.clip_back < math.inf):
+            return Unrolled(self.model, self.speed_up, self.recipe.clip_back)
+        return self.model
 
     def _output(self, theta: Tensor, x: Tensor) -> Tensor:
         for name, view in unflatten(self.model, theta[0]).items():

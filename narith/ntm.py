@@ -168,9 +168,7 @@ class NTM(nn.Module):
         """The paper's Figure 2: from the previous weighting to the next, in four stages."""
         k, beta, g, s, gamma = head.split([self.width, 1, 1, 3, 1], -1)
         if self.addressing != "location":
-            w_c = mem.content(
-                M, torch.tanh(k), self.scale["beta"] * softplus(beta), self.scale["blank"]
-            )
+            w_c = mem.content(M, torch.tanh(k), self.scale["beta"] * softplus(beta))
             w = w_c if self.addressing == "content" else mem.gate(w_c, w, torch.sigmoid(g))
         if self.addressing != "content":
             w = mem.shift(w, torch.softmax(s, -1))

@@ -36,6 +36,12 @@ def parameter_count(model: nn.Module) -> int:
     return sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
 
 
+def by_recipe(runs: Runs) -> dict[str, list[str]]:
+    """The labels of the two NTMs at the paper's sizes, under each recipe that trained them."""
+    pairs = {"ours": ["ntm-ff", "ntm-lstm"], "paper": ["ntm-ff paper", "ntm-lstm paper"]}
+    return {recipe: pair for recipe, pair in pairs.items() if set(pair) <= set(runs)}
+
+
 def sequences_until(run: RecipeRun, bits: float) -> Array:
     """For each seed, the sequences seen when its cost in range first fell under `bits`."""
     return np.array(np.where(run.curves["in range"] < bits, run.examples, np.inf).min(1))

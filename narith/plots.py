@@ -12,8 +12,16 @@ from numpy.typing import ArrayLike
 BLUE, RED, GREEN, PINK = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY, GREY = "#E69F00", "#56B4E9", "#777777"
 COLOURS = {
-    "Dense": GREY, "NAC": PINK, "NALU": ORANGE, "NAU": SKY, "NMU": BLUE, "NPU": GREEN,
-    "RealNPU": RED, "ntm-ff": BLUE, "ntm-lstm": GREEN, "lstm": RED,
+    "Dense": GREY,
+    "NAC": PINK,
+    "NALU": ORANGE,
+    "NAU": SKY,
+    "NMU": BLUE,
+    "NPU": GREEN,
+    "RealNPU": RED,
+    "ntm-ff": BLUE,
+    "ntm-lstm": GREEN,
+    "lstm": RED,
 }
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import nn
@@ -31,6 +30,7 @@ class Recipe:
     cooldown: float = 0.0  # the last share of the steps, over which it falls to 0
     clip_norm: float = math.inf
     clip_value: float = math.inf
+    clip_back: float = math.inf  # each component of an NTM's gradient, at each step back in time
     l1: float = 0.0  # times the sum of |weight|, over the whole model
     penalty: float = 0.0  # times the sum of the units' own penalties
     ramp: tuple[int, int] = (0, 1)  # the steps between which `penalty` is phased in
@@ -38,6 +38,7 @@ class Recipe:
     bfloat16: bool = False  # for large LSTMs, where the processor has it
     checks: int = 50  # how many times to validate
     keep: str = "best"  # the checkpoint that is best on validation, or the "last"
+    rewind: float = math.inf  # go back to the kept weights if the score + 1 grows by this factor
     stop_below: float = 0.0  # stop once the cost on the first validation set is under this
 
     def __post_init__(self) -> None:
@@ -67,10 +68,3 @@ class Recipe:
         falling = (1 - t / self.steps) / self.cooldown if self.cooldown else 1
         ramp = (t - self.ramp[0]) / (self.ramp[1] - self.ramp[0])
         return t + 1, self.lr * min(1, rising, falling), self.penalty * min(max(ramp, 0), 1)
-
-
-# Two sets of optimiser settings for the NTM's tasks: ours, and the paper's, whose rate varies.
-ADAM: dict[str, Any] = dict(
-    batch=32, lr=3e-3, betas=(0.9, 0.99), warmup=50, cooldown=0.4, clip_norm=10
-)
-GRAVES: dict[str, Any] = dict(batch=1, optimiser="graves", clip_value=10)

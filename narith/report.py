@@ -54,7 +54,7 @@ def _images(figure: Figure) -> dict[str, bytes]:
     full, png, pdf = io.BytesIO(), io.BytesIO(), io.BytesIO()
     figure.savefig(full, format="png", pil_kwargs={"compress_level": 0})
     picture = Image.open(full).convert("RGB")
-    picture.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(png, "png")
+    picture.quantize(dither=Image.Dither.NONE).save(png, "png")
     figure.set_layout_engine("none")  # laying it out is the slow part, and it is done
     figure.savefig(
         pdf, format="pdf", metadata=dict.fromkeys(["Creator", "Producer", "CreationDate"])

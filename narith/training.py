@@ -26,7 +26,7 @@ from narith.tasks import SequenceTask
 from narith.tasks.base import PROBE
 
 SLICE = 5.0  # seconds of training between checkpoints, at least
-COMPILE_SECONDS, COMPILED_SPEED_UP = 12, 5  # typical figures, for the first estimate only
+COMPILE_SECONDS, COMPILED_SPEED_UP = 10, 8  # typical figures, for the first estimate only
 WORTH_COMPILING = 10_000  # eager steps of a model that take about as long as the compiler
 
 WORKER_ENVIRONMENT = {
@@ -55,8 +55,10 @@ def workers(count: int) -> Iterator[loky.ProcessPoolExecutor]:
     )
     try:
         yield pool
-    finally:
+    except BaseException:
         pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
 
 
 def plan(recipe: Recipe, key: str) -> list[Job]:

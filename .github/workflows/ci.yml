@@ -1,0 +1,40 @@
+name: CI
+
+on:
+  push:
+  pull_request:
+  schedule:
+    - cron: "0 4 * * 1" # weekly, so that a pin that stops installing is noticed
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest]
+        route: [conda, pip]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v4
+      - if: matrix.route == 'conda'
+        uses: mamba-org/setup-micromamba@v2
+      - if: matrix.route == 'pip'
+        uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - if: matrix.route == 'pip'
+        run: echo "CONDA=" >> "$GITHUB_ENV"
+      - run: bash .ci/run
+
+  retrain:
+    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Retrain the thesis notebooks and compare their verdicts
+        run: make retrain NOTEBOOKS="$(echo notebooks/1*.py)"
