@@ -1,0 +1,110 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Start here
+#
+# *Run time: a few seconds. This notebook only loads the verdicts that the others recorded.*
+#
+# Neural networks interpolate well and extrapolate badly. These notebooks follow two attempts to
+# change that by building structure into the network:
+#
+# - **Arithmetic units**, layers that add, multiply and raise to powers, as compared in the thesis
+#   *Neural Arithmetic* (Shuhailo 2021).
+# - **Neural Turing Machines**, which read and write an external memory (Graves, Wayne and
+#   Danihelka 2014).
+#
+# Each notebook teaches one idea, repeats the source's experiment, and judges the source's claims by
+# rules that were fixed before any result existed.
+#
+# ## Reading order
+#
+# The two tracks are independent.
+#
+# | arithmetic | memory |
+# |---|---|
+# | [10 Why networks fail outside their data](10_extrapolation.ipynb) | [20 A primer on the NTM](20_ntm_primer.ipynb) |
+# | [11 The units](11_units.ipynb) | [21 Copy](21_copy.ipynb) |
+# | [12 Simple functions](12_simple_functions.ipynb) | [22 Repeat copy](22_repeat_copy.ipynb) |
+# | [13 A function with poles](13_rational_function.ipynb) | [23 Associative recall](23_associative_recall.ipynb) |
+# | | [24 Dynamic N-grams](24_dynamic_ngrams.ipynb) |
+# | | [25 Priority sort](25_priority_sort.ipynb) |
+#
+# A notebook runs in seconds because its training is stored. Change a training parameter in its
+# first cell and it trains for real, after telling you roughly how long that will take. What you
+# make goes to the folder `out`, so nothing here is overwritten.
+
+# %% tags=["parameters"]
+budget = "full"  # full | quick: quick trains briefly and judges no claim
+retrain = False  # ignore the stored runs
+out = "out"  # where figures and tables go, from the project's root
+
+# %%
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from narith import Lab, plots
+from narith.lab import show
+from narith.report import VERDICTS
+
+lab = Lab("00_start_here", globals())
+claims = lab.scorecard()
+
+# %% [markdown]
+# ## The scorecard
+#
+# | verdict | meaning |
+# |---|---|
+# | holds, fails | the claim met its rule, or did not. A failure is a finding |
+# | inconclusive | the seeds disagreed too much, or a baseline was still improving |
+# | not tested | the run was a quick one |
+# | beaten, new | a result of ours that is better than the source's, or that the source lacks |
+#
+# A claim has several rows where it names several models, or where we judged it under two recipes.
+
+# %%
+counts = pd.crosstab(claims.notebook, claims.verdict)
+counts = counts[[verdict for verdict in VERDICTS if verdict in counts]]
+colours = dict(
+    zip(
+        VERDICTS,
+        [plots.BLUE, plots.RED, plots.GREY, "#CCCCCC", plots.GREEN, plots.SKY],
+        strict=True,
+    )
+)
+
+fig, ax = plt.subplots(figsize=(6.5, 1.1 + 0.3 * len(counts)))
+for verdict, left in (counts.cumsum(axis=1) - counts).items():
+    ax.barh(counts.index, counts[verdict], left=left, color=colours[verdict], label=verdict)
+ax.invert_yaxis()
+ax.set_xlabel("rows of the scorecard")
+plots.legend_below(fig, 6)
+lab.figure("scorecard", fig)
+
+# %% [markdown]
+# ### The thesis
+#
+# It names no optimiser, rate or seed, so "its recipe" is our reconstruction.
+
+# %%
+claims = claims.sort_values("id", key=lambda ids: ids.str[1:].astype(int), kind="stable")
+by_source = {letter: claims[claims.id.str[0] == letter].drop(columns="source") for letter in "TNO"}
+show(by_source["T"].drop(columns="recipe"))
+
+# %% [markdown]
+# ### The Neural Turing Machine
+
+# %%
+show(by_source["N"])
+
+# %% [markdown]
+# ### Our own targets
+
+# %%
+show(by_source["O"])
+lab.finish()

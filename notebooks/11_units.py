@@ -1,0 +1,345 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # The arithmetic units
+#
+# Thesis sections 2.4 to 2.8. *Run time: a few seconds from stored runs; under a core-minute to retrain.*
+#
+# Each unit is a layer whose weights, at simple values, make it do exact arithmetic. For each we
+# give the equation, the code that this project really runs, an example with weights set by hand,
+# and the way it fails.
+#
+# > **The thesis claims** that the NAC's weights never reach $-1$, 0 or 1 while the NAU's do, that
+# > the NALU's gate settles almost at random, and that more parameters cure the NPU's troubles.
+
+# %% tags=["parameters"]
+budget = "full"  # full | quick: quick trains briefly and judges no claim
+retrain = False  # ignore the stored runs
+out = "out"  # where figures and tables go, from the project's root
+seeds = 25  # 1 to 1000
+steps = 50000  # 10 to 10000000: for one unit on one operation
+npu_steps = 80000  # 1 to 10000000
+widths = [2, 6, 12, 24, 48]  # 1 to 1000: of the NPU, from narrow to wide
+
+# %%
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+
+from narith import NAC, NALU, NAU, NMU, NPU, Lab, RealNPU, Recipe, fits, plots
+from narith.lab import show_source
+from narith.tasks import Arithmetic, Function
+from narith.units import discreteness
+
+lab = Lab("11_units", globals())
+seeds, steps = lab.budget(seeds, 10), lab.budget(steps, 4000)
+
+
+def by_hand(unit, x, **weights):
+    """The unit's outputs for `x`, with the given weights."""
+    for name, value in weights.items():
+        getattr(unit, name).data[:] = torch.tensor(value)
+    return [round(y, 3) + 0.0 for y in unit.double()(torch.tensor(x).double()).flatten().tolist()]
+
+
+# %% [markdown]
+# Where the thesis and the units' authors differ, we follow the authors:
+#
+# | thesis | what we use |
+# |---|---|
+# | 2.18 writes a dot | an element-wise product |
+# | 2.21 misplaces a bracket | $\exp(\mathbf W \log(\lvert \mathbf x \rvert + \epsilon))$ |
+# | 2.29 has no indices, and 2.30 drops the $1 - w$ terms | $\prod_i (W_{ji} x_i + 1 - W_{ji})$ |
+# | 2.34 sets $k_i = 1$ for a negative input | $k_i = \hat g_i$; otherwise an input that is gated off still flips the sign |
+#
+# ## NAC: the neural accumulator
+#
+# To add and subtract, a weight should be $-1$, 0 or 1. Trask et al. (2018) build it from two
+# functions that saturate at just those values:
+#
+# $$\mathbf a = \mathbf W \mathbf x, \qquad \mathbf W = \tanh(\hat{\mathbf W}) \odot \sigma(\hat{\mathbf M})$$
+
+# %%
+show_source(NAC.W.fget, NAC.forward)
+print(
+    "7 - 3, ignoring 100:", by_hand(NAC(3, 1), [7, 3, 100], W_hat=[20, -20, 0], M_hat=[20, 20, -20])
+)
+
+# %% [markdown]
+# ## NALU: a gate between adding and multiplying
+#
+# A sum of logarithms is the logarithm of a product. So the NALU runs the same NAC twice, once in
+# log space, and a learned gate mixes the two:
+#
+# $$\mathbf y = \mathbf g \odot \mathbf a + (1 - \mathbf g) \odot \mathbf m, \qquad
+# \mathbf m = \exp(\mathbf W \log(|\mathbf x| + \epsilon)), \qquad \mathbf g = \sigma(\mathbf G \mathbf x)$$
+
+# %%
+fig, ((left, right),) = plots.panels(1, 2, (4.3, 2.5), width_ratios=[2, 3])
+W_hat, M_hat, sigma = r"$\hat W$", r"$\hat M$", r"$\sigma$"
+plots.diagram(
+    left,
+    {
+        "x": (0, 3),
+        "W x": (1.5, 3),
+        "a": (3, 3),
+        r"$\odot$": (1.5, 2),
+        "tanh": (0.7, 1),
+        sigma: (2.3, 1),
+        W_hat: (0.7, 0),
+        M_hat: (2.3, 0),
+    },
+    [
+        ("x", "W x"),
+        ("W x", "a"),
+        (r"$\odot$", "W x"),
+        ("tanh", r"$\odot$"),
+        (sigma, r"$\odot$"),
+        (W_hat, "tanh"),
+        (M_hat, sigma),
+    ],
+)
+path = ["x", "log |x|", "NAC#2", "exp", "mix", "y"]
+plots.diagram(
+    right,
+    {
+        "x": (0, 1),
+        "NAC": (2.4, 2),
+        "gate G": (2.4, 1),
+        "log |x|": (1.1, 0),
+        "NAC#2": (2.4, 0),
+        "exp": (3.6, 0),
+        "mix": (4.6, 1),
+        "y": (5.7, 1),
+    },
+    [
+        *pairwise(path),
+        ("x", "NAC"),
+        ("NAC", "mix"),
+        ("x", "gate G"),
+        ("gate G", "mix"),
+    ],
+)
+left.set_title("NAC (Figure 2.7)")
+right.set_title("NALU (Figure 2.8): the two NACs share W")
+lab.figure("nac_and_nalu", fig)
+
+# %%
+show_source(NALU.gate, NALU.forward)
+ones = dict(W_hat=[20, 20], M_hat=[20, 20])
+print("gate open,   2 + 3:", by_hand(NALU(2, 1), [2, 3], **ones, G=[9, 9]))
+print("gate closed, 2 * 3:", by_hand(NALU(2, 1), [2, 3], **ones, G=[-9, -9]))
+print("the same,   -2 * 3:", by_hand(NALU(2, 1), [-2, 3], **ones, G=[-19, -19]))
+print("the same,  -2 * -3:", by_hand(NALU(2, 1), [-2, -3], **ones, G=[-9, -9]))
+
+# %% [markdown]
+# The last two answers are wrong, for two reasons. The logarithm sees only $|x|$, so the product
+# loses its sign. And the gate depends on the input, so negative numbers swing it to addition.
+#
+# Does the gate at least learn the right path on positive numbers? We train one NALU on each
+# operation, with inputs in $[1, 2]$, and look at each seed's mean gate. The thesis gives no
+# experiment for this, so the protocol is ours: Adam on fresh batches of 128.
+
+# %%
+right_gate = {"+": 1, "*": 0}
+runs = lab.train(
+    Recipe(f"NALU {name}", lambda: NALU(2, 1), Arithmetic(op), steps, seeds)
+    for op, name in [("+", "add"), ("*", "multiply")]
+)
+x = torch.tensor(Arithmetic("+").sample(np.random.default_rng(0), 1000)[0])
+
+fig, (axes,) = plots.panels(1, 2, (3.6, 2.6), sharey=True)
+astray = {}
+for ax, run, (op, right) in zip(axes, runs.values(), right_gate.items(), strict=True):
+    gates = np.array([nalu.double().gate(x).mean().item() for nalu in run.models()])
+    errors = fits.mse(run, Arithmetic(op, 2, 6).sample(np.random.default_rng(1), 1000))
+    astray[op] = np.abs(gates - right) > 0.1
+    ax.axvspan(right - 0.1, right + 0.1, color="#EEEEEE", label="the right path")
+    ax.semilogy(gates, errors, "o", color=plots.COLOURS["NALU"], alpha=0.6, label="a seed")
+    ax.set(title=f"a {op} b", xlabel="mean gate (0 multiplies, 1 adds)", xlim=(-0.1, 1.1))
+axes[0].set_ylabel("test MSE on [2, 6]")
+plots.legend_below(fig)
+lab.figure("nalu_gates", fig)
+
+# %% [markdown]
+# With two inputs the gate is far from random: nearly every seed takes the right path. Those that do
+# not are stuck for good, as a saturated gate passes no gradient to the other path. On products a few
+# seeds fail behind the *right* gate. The thesis takes its claim from Madsen and Johansen, whose task
+# has 100 inputs and two layers, so this is a milder test than theirs.
+#
+# ## NAU: clamp, and do not squash
+#
+# A tanh reaches 1 only at infinity, and its gradient fades on the way. Madsen and Johansen (2020)
+# use a plain matrix, clamp it to $[-1, 1]$, and penalise each weight's distance from $-1$, 0 or 1:
+#
+# $$\mathbf a = \mathbf W \mathbf x, \qquad D(\mathbf W) = \operatorname{mean} \min(|W_{ji}|, 1 - |W_{ji}|)$$
+#
+# The clamp is also its limit: it cannot learn $3x$. The thesis therefore turns it off.
+
+# %%
+show_source(NAU.forward, discreteness)
+print("3 * 5, clamped:  ", by_hand(NAU(1, 1), [5], W=[3]))
+print("3 * 5, unclamped:", by_hand(NAU(1, 1, clamp=False), [5], W=[3]))
+
+# %% [markdown]
+# Both units now learn $x_1 - x_2$ beside an irrelevant $x_3$. The **sparsity error** is the
+# largest distance of any weight from $-1$, 0 or 1. The NAU's penalty is phased in late, as its
+# authors advise.
+
+# %%
+task, ramp = Arithmetic("-", inputs=3), (steps * 4 // 10, steps * 7 // 10)
+runs = lab.train([
+    Recipe("NAC subtract", lambda: NAC(3, 1), task, steps, seeds),
+    Recipe("NAU subtract", lambda: NAU(3, 1), task, steps, seeds, penalty=0.01, ramp=ramp),
+])  # fmt: skip
+
+sparsity, rows = {}, []
+for name, run in zip(["NAC", "NAU"], runs.values(), strict=True):
+    W = np.abs([unit.double().W.detach().numpy()[0] for unit in run.models()])
+    sparsity[name] = np.minimum(W, np.abs(1 - W)).max(1)
+    low, median, high = np.quantile(sparsity[name], [0, 0.5, 1])
+    test = fits.mse(run, Arithmetic("-", 2, 6, inputs=3).sample(np.random.default_rng(1), 1000))
+    rows.append(
+        {
+            "unit": name,
+            "median sparsity error": median,
+            "min": low,
+            "max": high,
+            "median test MSE": np.median(test),
+        }
+    )
+lab.table("sparsity", pd.DataFrame(rows))
+
+# %% [markdown]
+# ## NMU: multiply without logarithms
+#
+# Each weight, clamped to $[0, 1]$, slides its factor between 1 and the input itself:
+#
+# $$y_j = \prod_i (W_{ji} x_i + 1 - W_{ji})$$
+#
+# Signs and zeros need no special care. But it cannot divide, and a weight of one half is no
+# square root.
+
+# %%
+show_source(NMU.forward)
+print("-2 * 3, ignoring 100:", by_hand(NMU(3, 1), [-2, 3, 100], W=[1, 1, 0]))
+print("a row of zeros:      ", by_hand(NMU(3, 1), [-2, 3, 100], W=[0, 0, 0]))
+print("9 with weight 0.5:   ", by_hand(NMU(1, 1), [9], W=[0.5]))
+
+# %% [markdown]
+# ## NPU: any power, of either sign
+#
+# Heim et al. (2020) keep the NALU's logarithm, but take it in the complex plane, where
+# $\log x = \log |x| + i\pi$ for a negative $x$. The real part of the result is
+#
+# $$\mathbf y = \exp(\mathbf W_r \log \mathbf r - \pi \mathbf W_i \mathbf k) \odot \cos(\mathbf W_i \log \mathbf r + \pi \mathbf W_r \mathbf k),$$
+#
+# $$\mathbf r = \hat{\mathbf g} \odot (|\mathbf x| + \epsilon) + 1 - \hat{\mathbf g}, \qquad
+# k_i = \hat g_i \text{ if } x_i < 0 \text{, else } 0 .$$
+#
+# The gate $\hat{\mathbf g} \in [0, 1]$ turns an irrelevant input into 1. The **RealNPU** is the
+# same with $\mathbf W_i = 0$.
+
+# %%
+show_source(NPU.polar, NPU.forward)
+print("-6 / 3:       ", by_hand(NPU(2, 1), [-6, 3], W_r=[1, -1], g=[1, 1]))
+print("sqrt(9):      ", by_hand(RealNPU(1, 1), [9], W_r=[0.5], g=[1]))
+print("sqrt(-9):     ", by_hand(RealNPU(1, 1), [-9], W_r=[0.5], g=[1]))
+print("-6 gated off: ", by_hand(NPU(2, 1), [-6, 3], W_r=[1, 1], g=[0, 1]))
+print(
+    "(-3) ^ 2.2:   ", by_hand(NPU(1, 1), [-3], W_r=[2.2], g=[1]), "but 3 ^ 2.2 is", round(3**2.2, 3)
+)
+
+# %% [markdown]
+# The root of $-9$ is imaginary, so its real part is 0. The last line shows why the NPU is hard to
+# train on negative inputs: between whole powers the cosine swings, and each swing is a local
+# minimum. The thesis says that more parameters cure this. We test that on $x^2$, with its model
+# and recipe from `12_simple_functions`, at several widths.
+
+# %%
+task = Function(lambda x: x**2)
+runs = lab.train(
+    Recipe(
+        f"x^2 NPU {width}",
+        lambda width=width: nn.Sequential(NPU(1, width), NAU(width, 1, clamp=False)),
+        task,
+        lab.budget(npu_steps, 3000),
+        seeds,
+    )
+    for width in widths
+)
+by_width = [fits.Fit(run, task, 3) for run in runs.values()]
+shares = [fit.extrapolates.mean() for fit in by_width]
+
+fig, ((left, right),) = plots.panels(1, 2, (3.8, 2.7))
+plots.curves(left, widths, np.transpose([fit.test for fit in by_width]), "NPU", marker="o")
+left.set(yscale="log", ylabel="test MSE: median and range")
+right.plot(widths, shares, marker="o", **plots.style("NPU"))
+right.set(ylim=(-0.03, 1.03), ylabel="share of seeds that extrapolate")
+for ax in (left, right):
+    ax.set(xlabel="width of the NPU", xticks=widths)
+lab.figure("npu_width", fig)
+
+# %% [markdown]
+# Width makes the NPU reliable, but not exact. At width 2 most seeds fail, though the best one finds
+# $x^2$ itself. The wide models all settle on a mixture of powers that is merely close.
+#
+# ## Verdicts
+
+# %%
+lab.claim(
+    "T9",
+    "NALU's gate settles almost at random",
+    max(wrong.mean() for wrong in astray.values()) >= 0.25,
+    ours="; ".join(
+        f"a {op} b: {wrong.sum()} of {len(wrong)} seeds off the right path"
+        for op, wrong in astray.items()
+    ),
+    recipe="ours: one unit, one operation",
+)
+lab.claim(
+    "T10",
+    "NAC's weights do not reach -1, 0, 1; NAU's do",
+    np.median(sparsity["NAU"]) < np.median(sparsity["NAC"]) / 10,
+    ours="sparsity error: "
+    + "; ".join(f"{name} {np.median(errors):.3g}" for name, errors in sparsity.items()),
+    recipe="ours: one unit, one operation",
+)
+lab.claim(
+    "T11",
+    "More parameters cure NPU's convergence",
+    shares[-1] > shares[0] and shares[-1] >= 0.9,
+    ours="seeds that extrapolate x^2: "
+    + ", ".join(f"{share:.0%} at width {w}" for w, share in zip(widths, shares, strict=True)),
+    recipe="thesis, reconstructed",
+)
+lab.finish()
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** Set weights by hand so that an NAU followed by an NMU computes $(a + b)(a - b)$.
+#
+# <details><summary>Answer</summary>
+#
+# `by_hand(NMU(2, 1), by_hand(NAU(2, 2), [5, 3], W=[[1, 1], [1, -1]]), W=[1, 1])` gives 16.
+#
+# </details>
+#
+# **2.** With $k_i = 1$, as the thesis writes equation 2.34, what would "-6 gated off" print above?
+#
+# <details><summary>Answer</summary>
+#
+# $-3$. The closed gate makes $r_1 = 1$, but $k_1 = 1$ would still add $\pi$ inside the cosine, so
+# an input that should be ignored would decide the sign.
+#
+# </details>

@@ -1,0 +1,184 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # A function with poles
+#
+# The end of thesis section 3.1. *Run time: a few seconds from stored runs; 2 core-minutes to retrain.*
+#
+# $$f(x) = \frac{x^3}{(x - 0.5)(x + 0.5)} \tag{3.1}$$
+#
+# > **The thesis claims** that only the NPU and the dense network come near this function, with
+# > test errors of 0.185 and 7.58. A dense first layer can make $x \pm 0.5$, and the NPU can then
+# > raise those to the power $-1$.
+
+# %% tags=["parameters"]
+budget = "full"  # full | quick: quick trains briefly and judges no claim
+retrain = False  # ignore the stored runs
+out = "out"  # where figures and tables go, from the project's root
+seeds = 25  # 1 to 1000
+steps = 80000  # 1 to 10000000
+rates = [0.01, 0.001, 0.0001]  # 1e-6 to 1: each model gets the one that validates best
+test_limit = 3.0  # 1.6 to 100: test out to here, which never retrains
+
+# %%
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+
+from narith import NALU, NAU, NMU, NPU, Lab, Recipe, fits, plots
+from narith.lab import show_source
+from narith.tasks import Function
+
+lab = Lab("13_rational_function", globals())
+
+# %% [markdown]
+# ## What had to be settled
+#
+# | open question | our reading |
+# |---|---|
+# | The sentence that gives the ranges breaks off | those of the other functions: train on $[-1.5, 1.5]$, test on $1.5 \le \lvert x \rvert \le 3$, step 0.067 |
+# | The learning rate is only said to be small | three rates, of which validation picks one for each model |
+# | The function is called irrational | it is rational: a ratio of polynomials |
+#
+# The rest is as in `12_simple_functions`. The grid misses the poles, but only just, and that
+# explains the errors near 16 that the thesis reports for its two failed models.
+
+# %%
+task = Function(lambda x: x**3 / ((x - 0.5) * (x + 0.5)))
+x, y = task.on_grid
+nearest = np.sort(np.argsort(-np.abs(y[:, 0]))[:2])
+for i in nearest:
+    print(f"f({x[i, 0]:.3f}) = {y[i, 0]:.1f}")
+print(
+    f"Predicting 0 at these two points alone costs an MSE of {np.square(y[nearest]).sum() / len(y):.1f}"
+)
+
+# %% [markdown]
+# ## The exact answer exists
+#
+# The NPU computes the real part of $\prod_i x_i^{w_i}$, with the sign of a negative input carried
+# by the cosine. So $x^3 (x-0.5)^{-1} (x+0.5)^{-1}$ needs three hidden units and no training.
+
+# %%
+show_source(NPU.polar, NPU.forward)
+
+exact = nn.Sequential(nn.Linear(1, 3), NPU(3, 1)).double().requires_grad_(False)
+exact[0].weight[:], exact[0].bias[:] = 1, torch.tensor([0, -0.5, 0.5])
+exact[1].W_r[:], exact[1].g[:] = torch.tensor([3, -1, -1]), 1
+
+x_test, y_test = task.outside(test_limit)
+print(f"Largest test error: {np.abs(exact(torch.tensor(x_test)).numpy() - y_test).max():.0e}")
+
+# %% [markdown]
+# What is left is the $\epsilon$ that the unit adds to $|x|$. The question is whether gradient
+# descent finds these weights.
+#
+# ## The experiment
+#
+# The models are those of Table 3.3.
+
+# %%
+models = {
+    "NALU": lambda: nn.Sequential(nn.Linear(1, 10), NALU(10, 1)),
+    "NMU": lambda: nn.Sequential(nn.Linear(1, 10), NMU(10, 10), NAU(10, 1, clamp=False)),
+    "NPU": lambda: nn.Sequential(nn.Linear(1, 10), NPU(10, 1)),
+    "Dense": lambda: nn.Sequential(
+        nn.Linear(1, 10), nn.Sigmoid(), nn.Linear(10, 10), nn.Sigmoid(), nn.Linear(10, 1)
+    ),
+}
+size = dict(seeds=lab.budget(seeds, 3), steps=lab.budget(steps, 1500))
+runs = lab.train(
+    Recipe(f"rational {m} {lr}", models[m], task, lr=lr, **size) for m in models for lr in rates
+)
+
+validation = pd.DataFrame(
+    {lr: {m: runs[f"rational {m} {lr}"].per_seed("score").min() for m in models} for lr in rates}
+)
+chosen = validation.idxmin(axis=1)
+results = {m: fits.Fit(runs[f"rational {m} {chosen[m]}"], task, test_limit) for m in models}
+table = validation.add_prefix("best validation MSE at rate ").assign(chosen=chosen)
+lab.table("learning_rates", table.rename_axis("model"))
+
+# %% [markdown]
+# Our version of Figures 3.6 and A.6. Each faint line is a seed, and the heavy line is the one that
+# was best on validation.
+#
+# Only the NPU finds both poles. The dense network puts a spike at each of the two extreme points,
+# and misses the plunge beside them. Outside the training range all four drift away from the truth.
+
+# %%
+lab.figure("rational", fits.figure(results, "x^3 / (x^2 - 1/4)", points=180))
+
+# %%
+thesis = {
+    "train": {"NALU": 16.1, "NMU": 16.0, "NPU": 5.21e-3, "Dense": 0.781},
+    "test": {"NALU": 313.0, "NMU": 1.28e6, "NPU": 0.185, "Dense": 7.58},
+}
+for kind, published in thesis.items():
+    lab.table(f"{kind}_mse", fits.table(results, kind, published))
+
+# %% [markdown]
+# The seeds differ by orders of magnitude, so one run says little. The NMU never leaves the level of
+# 17 that we computed above.
+
+# %%
+fig, ((ax,),) = plots.panels(1, 1, (6, 3))
+for m, fit in results.items():
+    plots.curves(ax, fit.run.steps, fit.run.curves["train"], m)
+ax.set(yscale="log", xlabel="step", ylabel="train MSE: median and range")
+plots.legend_below(fig)
+lab.figure("learning_curves", fig)
+
+# %% [markdown]
+# ## Verdict
+#
+# The claim holds if NPU and Dense have the two lowest test errors, and the NPU's is within ten
+# times the published one. As before, we judge the seed that was best on validation.
+#
+# Half of it replicates: NPU and Dense do fit the training grid best, at or below the thesis's
+# errors, and the NPU alone is also right *between* the grid's points. But no seed of any model
+# extrapolates. The NPU's lowest test error is near the published one, yet nothing in the training
+# range tells that seed from the others.
+
+# %%
+order = sorted(models, key=lambda m: results[m].best_test)
+lab.claim(
+    "T8",
+    "Only NPU and Dense come near the rational function",
+    set(order[:2]) == {"NPU", "Dense"} and results["NPU"].best_test <= 10 * thesis["test"]["NPU"],
+    ours="; ".join(f"{m} {results[m]}" for m in order),
+    recipe="thesis, reconstructed",
+    published="NPU 0.185; Dense 7.58",
+)
+lab.finish()
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** For large $|x|$, what simple function does $f$ approach? What does that say about a low
+# test error here?
+#
+# <details><summary>Answer</summary>
+#
+# $f(x) = x + x / (4x^2 - 1)$, so it approaches $x$. The line $y = x$, which knows nothing of the
+# poles, has a test MSE of about 0.016, well under the thesis's best. A model has found this
+# function only if its *training* error is small as well.
+#
+# </details>
+#
+# **2.** Why can the NMU model never fit the poles, however wide it is?
+#
+# <details><summary>Answer</summary>
+#
+# Each NMU output is a product of terms that are linear in $x$, so the model is a polynomial, and
+# a polynomial is finite everywhere. It can only chase the two spikes with a high degree, which
+# makes it explode outside the training range.
+#
+# </details>

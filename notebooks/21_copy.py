@@ -1,0 +1,310 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Copy
+#
+# Section 4.1 of Graves, Wayne and Danihelka (2014). *Run time: about 15 seconds from stored runs; 10 core-minutes to retrain.*
+#
+# A network sees up to 20 random 8-bit vectors and a delimiter. Then, with no further input, it
+# must write them out again.
+#
+# > **The paper claims** that an NTM learns this much faster than an LSTM, that it then copies
+# > sequences six times longer than any it saw, and that it does so as a programmer would: by
+# > writing to successive rows of memory and reading them back.
+
+# %% tags=["parameters"]
+budget = "full"  # full | quick: quick trains briefly and judges no claim
+retrain = False  # ignore the stored runs
+out = "out"  # where figures and tables go, from the project's root
+seeds = 3  # 1 to 100: for each NTM
+sequences = 64000  # 32 to 10000000: for each NTM with our recipe
+lstm_sequences = 500000  # 32 to 10000000
+paper_sequences = 150000  # 0 to 10000000: at most, with the paper's recipe; 0 leaves it out
+longest = 20  # 1 to 60: the longest sequence in training
+test_lengths = [10, 20, 30, 50, 120]  # 1 to 1000: changing these never retrains
+
+# %%
+import numpy as np
+import pandas as pd
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from narith import NTM, Lab, ntm_report, plots
+from narith.lab import show_source
+from narith.ntm import TAPE
+from narith.ntm_recipes import Recipes
+from narith.tasks import Copy
+
+lab = Lab("21_copy", globals())
+
+# %% [markdown]
+# ## The task
+#
+# Here is a sequence of length 2. Each row is a time step, and the last column is the delimiter.
+
+# %%
+task = Copy((1, longest))
+show_source(Copy.sample)
+x, y = Copy((2, 2)).sample(np.random.default_rng(0), batch=1)
+print(f"input:\n{x[0].astype(int)}\ntarget for the last two steps:\n{y[0].astype(int)}")
+
+# %% [markdown]
+# ## The machine
+#
+# At each step a **controller** network sees the input and what was last read. It steers a write
+# head, which erases and adds, and a read head. Each head is a **weighting** $w$ over the rows of
+# the memory $\mathbf M$, so the whole machine is differentiable (equations 2 to 4):
+#
+# $$\mathbf M(i) \leftarrow \mathbf M(i) \odot (1 - w(i)\,\mathbf e) + w(i)\,\mathbf a, \qquad
+# \mathbf r = \sum_i w(i)\,\mathbf M(i)$$
+#
+# `20_ntm_primer` takes the weighting's four stages one at a time.
+
+# %%
+show_source(NTM.step, NTM.address)
+
+# %% [markdown]
+# ## Training, in a plain loop
+#
+# The **cost** is the cross-entropy of the answer in bits a sequence. Guessing costs one bit for
+# each bit of the answer. It is not a count of **wrong bits**, which we report apart.
+
+
+# %%
+def plain_loop(ntm, batches, lr):
+    """Adam with a clipped gradient. Returns the cost of each batch."""
+    ntm = ntm.double()
+    optimiser = torch.optim.Adam(ntm.parameters(), lr=lr, betas=(0.9, 0.99))
+    costs = []
+    for x, y in batches:
+        x, y = torch.tensor(x).double(), torch.tensor(y).double()
+        answer = ntm(x)[:, -y.shape[1] :]
+        cost = binary_cross_entropy_with_logits(answer, y, reduction="sum") / len(y) / np.log(2)
+        optimiser.zero_grad()
+        cost.backward()
+        torch.nn.utils.clip_grad_norm_(ntm.parameters(), 10)
+        optimiser.step()
+        costs.append(cost.item())
+    return costs
+
+
+torch.manual_seed(0)
+rng = np.random.default_rng(0)
+costs = plain_loop(NTM(9, 8), (Copy((2, 2)).sample(rng, 16) for _ in range(40)), lr=0.01)
+print(f"Length 2: {costs[0]:.0f} bits at first, and {costs[-1]:.0f} after 40 batches")
+
+# %% [markdown]
+# ## The experiment
+#
+# `lab.train` does the same with a compiled step, and a test holds the two to the same costs. All
+# three models have the paper's sizes. We train the NTMs by two recipes.
+#
+# | | the paper's | ours |
+# |---|---|---|
+# | optimiser | Graves's RMSProp, rate $10^{-4}$ | Adam, with a warm-up and a cool-down |
+# | batch | 1 (unstated; its curves count sequences) | 32 |
+# | clipping | each component, on the way back, to $\pm 10$ | the gradient's norm, to 10 |
+# | untrained heads | unstated: PyTorch's default | tilted to move by location, the writer advancing and the reader still |
+# | stops | under 0.01 bits | after a fixed number of sequences |
+#
+# The paper leaves more unsaid, and both recipes settle it alike: heads shift by at most one row;
+# the write comes before the read; the output sees the read; the memory starts at zero with both
+# heads on row 0. The LSTM's rate, 0.003, was the best of three in short trials, and it has one
+# seed, as does the paper's recipe.
+#
+# Checkpoints and seeds are chosen on validation sequences: those of the training lengths until
+# they are solved, then those of twice the longest. The test lengths play no part.
+
+# %%
+make, ntms = Recipes("copy", task), ["ntm-ff", "ntm-lstm"]
+rates, count, many = (
+    {"ntm-ff": 3e-3, "ntm-lstm": 5e-3},
+    lab.budget(sequences, 19200),
+    lab.budget(seeds, 1),
+)
+recipes = [make.ours(m, count, dict(bias=TAPE), lr=rates[m], seeds=many) for m in ntms]
+recipes += [make.lstm(lab.budget(lstm_sequences, 3200), hidden=256)]
+if lab.budget(paper_sequences, 0):
+    recipes += [make.paper(m, paper_sequences, {}, lr=1e-4) for m in ntms]
+runs = lab.train(recipes, prefix="copy")
+
+# %% [markdown]
+# ### Learning (the paper's Figure 3)
+#
+# Lines are medians, and bands span the seeds. Every NTM drops to nothing once it finds the
+# algorithm, while the LSTM improves bit by bit. The paper's recipe needs the fewest *sequences*. Ours
+# gets through them several times faster, and so trains far beyond the first success in the same time.
+
+# %%
+lab.figure("learning_curves", ntm_report.learning_curves(runs))
+lab.table("training", ntm_report.training_table(runs, bits=1))
+
+# %% [markdown]
+# ### Longer sequences (Figures 4 and 5)
+#
+# Wrong bits a sequence, over 1,000 fresh sequences of each length. A star marks the seed that was
+# best on validation. The LSTM stores what fits in its state and guesses the rest. The NTMs that
+# trained longest are all but perfect at six times the training length.
+
+# %%
+wrong = {
+    L: {label: lab.test(run, Copy((L, L)))["wrong bits"] for label, run in runs.items()}
+    for L in sorted({*test_lengths, 50, 120})
+}
+lab.table("wrong_bits", ntm_report.results_table(runs, {f"length {L}": wrong[L] for L in wrong}))
+
+# %%
+for label in ["ntm-ff", "lstm"]:
+    fig, axes = plots.panels(
+        3, len(test_lengths), (9.5 / len(test_lengths), 0.85), width_ratios=test_lengths
+    )
+    for column, L in zip(axes.T, test_lengths, strict=True):
+        ntm_report.answers(column, runs[label].model(), Copy((L, L)), f"L = {L}")
+    fig.suptitle(f"{label}, trained on lengths 1 to {longest} (dark is 0, yellow is 1)")
+    fig.supxlabel("step of the answer", size="medium")
+    lab.figure(f"answers_{label}", fig)
+
+# %% [markdown]
+# ### What it does with its memory (Figure 6)
+#
+# The write head moves on one row at every step. The read head waits on an empty row until the
+# delimiter, and then follows the same path. What is written during the answer is never read.
+
+# %%
+x, _ = ntm_report.example(Copy((longest, longest)), count=100)
+lab.figure("memory_trace", ntm_report.memory_trace(runs["ntm-ff"], x[:1], most_rows=44))
+
+# %% [markdown]
+# To put a number on it: how often is the row read for answer $t$ the row written for input $t$? A
+# controller may store or fetch a vector one step off, so we allow a fixed lag of one.
+
+
+# %%
+def reads_what_it_wrote(ntm):
+    trace = ntm.double().trace(x)
+    written, read = trace.w_write[:, :, 0].argmax(-1), trace.w_read[:, :, 0].argmax(-1)
+    item = torch.arange(longest)
+    return max(
+        # A head that never moved would match trivially, so the row must also be a new one.
+        (
+            (written[:, item + late] == read[:, item + longest + 1 - early])
+            & (written[:, item + late] != written[:, item + late - 1])
+        )
+        .double()
+        .mean()
+        .item()
+        for late in (0, 1)
+        for early in (0, 1)
+    )
+
+
+matches = {
+    label: np.array([reads_what_it_wrote(ntm) for ntm in runs[label].models()])
+    for label in runs
+    if label != "lstm"
+}
+shares = {label: ntm_report.each_seed(match) for label, match in matches.items()}
+lab.table(
+    "rows_matched",
+    pd.Series(shares, name="share of answer steps, each seed").rename_axis("model").to_frame(),
+)
+
+# %% [markdown]
+# ## Verdicts
+#
+# Each claim is judged on the median seed, once for each recipe. The LSTM has our recipe in both.
+#
+# All three hold under both. The LSTM was still improving when we stopped it, but no verdict depends
+# on that: it had used over twenty times the NTMs' sequences without reaching 1 bit.
+
+# %%
+to_one_bit = {label: np.median(ntm_report.sequences_until(run, 1)) for label, run in runs.items()}
+share = {
+    L: {label: np.median(wrong[L][label].mean(1)) / (8 * L) for label in runs} for L in (50, 120)
+}
+
+for recipe, pair in ntm_report.by_recipe(runs).items():
+    lab.claim(
+        "N1",
+        "Both NTMs learn copy much faster than LSTM",
+        all(to_one_bit[m] < min(to_one_bit["lstm"], runs["lstm"].examples[-1]) / 3 for m in pair),
+        ours="sequences to 1 bit: "
+        + "; ".join(f"{m} {ntm_report.in_words(to_one_bit[m], runs[m])}" for m in [*pair, "lstm"]),
+        recipe=recipe,
+        published="NTMs near 0 bits before 100,000; LSTM 2 bits at 200,000 (from its plot)",
+    )
+    lab.claim(
+        "N2",
+        "The NTM copies far beyond length 20; LSTM does not",
+        all(share[50][m] < 0.01 and share[120][m] < 0.1 for m in pair) and share[50]["lstm"] > 0.2,
+        ours="wrong bits at 50 and 120: "
+        + "; ".join(f"{m} {share[50][m]:.2%}, {share[120][m]:.2%}" for m in [*pair, "lstm"]),
+        recipe=recipe,
+        published="very few errors to 50, some at 120; LSTM fails past 20",
+    )
+    lab.claim(
+        "N3",
+        "It copies by writing to successive rows and reading them back",
+        all(np.median(matches[m]) >= 0.95 for m in pair),
+        ours="; ".join(f"{m} {np.median(matches[m]):.1%} of steps" for m in pair),
+        recipe=recipe,
+        published="shown for one sequence",
+    )
+
+shipped = {m: wrong[120][m][runs[m].best].mean() for m in ntms}
+lab.claim(
+    "O1",
+    "Both NTMs copy length 120 with under 0.1 wrong bits a sequence",
+    "beaten" if max(shipped.values()) < 0.1 else "fails",
+    ours="best on validation: " + "; ".join(f"{m} {bits:.3g}" for m, bits in shipped.items()),
+    recipe="ours",
+    published="some local errors and a duplicated vector",
+)
+
+# Checks are evenly spaced in steps, so time is close to proportional to sequences.
+seconds = {
+    m: np.median(
+        ntm_report.sequences_until(runs[m], 0.01)
+        / runs[m].examples[-1]
+        * runs[m].per_seed("seconds")
+    )
+    for m in ntms
+}
+lab.claim(
+    "O2",
+    "Both NTMs reach 0.01 bits on copy within 30 s of one core, after compiling",
+    "new" if max(seconds.values()) < 30 else "fails",
+    ours="; ".join(f"{m} {s:.0f} s" for m, s in seconds.items()),
+    recipe="ours",
+    published="no times given",
+)
+lab.finish()
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** Add 150 to `test_lengths`. What goes wrong, and can you mend it without training?
+#
+# <details><summary>Answer</summary>
+#
+# The memory is a ring of 128 rows, so the write head comes round and overwrites the start. No
+# weight depends on the number of rows, so give it more:
+# `lab.test(runs["ntm-ff"], Copy((150, 150)), rows=256)["wrong bits"].mean(1)`.
+#
+# </details>
+#
+# **2.** One input vector in 256 is all zeros, and so looks just like the blank input of the
+# answering phase. How can a feed-forward controller, which has no state, tell the two apart?
+#
+# <details><summary>Answer</summary>
+#
+# By what it has just read. The memory is its state: until the delimiter the read head rests on a
+# row that holds no item, and afterwards it reads items. The trace above shows the change.
+#
+# </details>
