@@ -25,7 +25,7 @@ class Recipes:
     def ours(self, label: str, sequences: int, settings: dict[str, Any], **training: Any) -> Recipe:
         """Adam on batches. `label` is ntm-ff or ntm-lstm, and then any word for a variant."""
         training = ADAM | training
-        steps = -(-sequences // training["batch"])
+        steps = max(sequences // training["batch"], 1)
         return Recipe(
             f"{self.name} {label}", self._ntm(label, settings), self.task, steps, **training
         )

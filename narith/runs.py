@@ -96,6 +96,14 @@ class Run:
         """The training cost and each validation cost; NaN once a seed has stopped or diverged."""
         return {name: curve.double().numpy() for name, curve in self._group("curves/").items()}
 
+    @property
+    def merit(self) -> tuple[float, float]:
+        """Ranks runs of one sequence task, least first: by the best seed's validation cost in
+        range down to 0.1 bits, and then by its cost beyond the range."""
+        at = self.best, self.record["checks"].index(self.record["seeds"][self.best]["kept_step"])
+        in_range = self.curves["in range"]
+        return max(in_range[at], 0.1), self.curves.get("beyond", in_range)[at]
+
     def load_into(self, model: nn.Module, row: int) -> nn.Module:
         stored = self._group("weights/")
         for name, weight in weights_of(model).items():

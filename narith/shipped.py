@@ -18,7 +18,7 @@ def pretrained(task: str, model: str) -> NTM:
     for folder in sorted(Project.installed().runs.glob(f"*-{model}[-.]*")):
         folders.setdefault(folder.name.partition("-ntm-")[0].replace("-", "_"), []).append(folder)
     require_choice("task", task, folders)
-    run = min(map(Run.open, folders[task]), key=lambda run: run.per_seed("score").min())
+    run = min(map(Run.open, folders[task]), key=lambda run: run.merit)
     ntm = NTM(
         **{name: value for name, value in run.record["recipe"]["model"].items() if name != "class"}
     )

@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from narith import NAU, NMU, NTM, Recipe, compiler, training
+from narith.bptt import Unrolled
 from narith.errors import NarithError
 from narith.jobs import Job, Progress, advance, train_steps
 from narith.learner import Learner, Stacked, flatten, learner_kind
@@ -202,3 +203,37 @@ def test_copy_trains_from_nothing_until_solved(tmp_path):
     assert run.curves["in range"][0, 0] > 1
     assert run.curves["in range"][0, -1] < 0.01
     assert store.test(run, Copy((30, 30)), 100, None)["wrong bits"].mean() < 0.5
+
+
+def test_the_gradient_is_clipped_at_each_step_back_in_time():
+    class Doubling(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.w = nn.Parameter(torch.ones(1, 1))
+
+        def start(self, batch):
+            return (self.w.repeat(batch, 1),)
+
+        def step(self, x, state):
+            return 2 * state[0], (2 * state[0],)
+
+    for clip, expected in (math.inf, 2**8), (10, 10):
+        model = Doubling()
+        Unrolled(model, lambda function: function, clip)(torch.zeros(4, 8, 1))[
+            :, -1
+        ].mean().backward()
+        assert model.w.grad.item() == expected
+
+
+def test_a_collapsed_seed_is_rewound():
+    class Poisoned(Function):
+        def sample(self, rng, batch, progress=1.0):
+            x, y = self.on_grid
+            return x, y * np.nan if progress == 0.5 else y
+
+    recipe = Recipe("", lambda: nn.Linear(1, 1), Poisoned(lambda x: 2 * x), 400, lr=0.02)
+    for rewind in math.inf, 2:
+        job = Job(f"rewind {rewind}", replace(recipe, rewind=rewind), (0,), Stacked, False)
+        progress = advance(job, Progress(), 99)
+        assert progress.step == (400 if rewind == 2 else 208)
+        assert progress.state[0].isfinite().all() == (rewind == 2)

@@ -1,0 +1,129 @@
+"""The project as it is shipped: its notebooks, its pins, its wheel and its documented commands."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import jupytext
+import nbformat
+import pytest
+import yaml
+
+from narith import cli, parameters
+from narith.files import Project, read_manifest
+from narith.report import read_claims
+
+ROOT = Path(__file__).parents[1]
+PROJECT = Project(ROOT)
+NAMES = PROJECT.choose([])
+
+
+def test_conda_and_pip_pin_the_same_versions():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    pip = dict(
+        pin.split("==") for pin in project["dependencies"] + project["optional-dependencies"]["dev"]
+    )
+    listed = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
+    renamed = {"pytorch-cpu": "torch", "matplotlib-base": "matplotlib"}
+    conda = {
+        renamed.get(name, name): pin for name, _, pin in (line.partition("=") for line in listed)
+    }
+    assert conda == pip | {"python": "3.11", "pip": "", "cxx-compiler": ""}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_committed_notebook_is_small_clean_and_finished(name):
+    path = PROJECT.notebooks / f"{name}.ipynb"
+    notebook = nbformat.read(path, 4)
+    assert path.stat().st_size < 1_000_000
+    assert "widgets" not in notebook.metadata
+    assert [c.metadata.tags for c in notebook.cells if c.metadata] == [["parameters"]]
+    assert not [
+        o for c in notebook.cells for o in c.get("outputs", []) if o.get("name") == "stderr"
+    ]
+    assert "Run time" in notebook.cells[0].source
+    assert parameters.declared(path.with_suffix(".py")).keys() >= {"budget", "retrain", "out"}
+
+
+def test_every_stored_run_is_used_and_they_fit_in_40_mb():
+    files = [*PROJECT.runs.glob("*/*")]
+    used = {file for name in NAMES for file in read_manifest(PROJECT.figures / name)["runs"]}
+    assert {path.relative_to(PROJECT.runs).as_posix() for path in files} == used
+    assert sum(path.stat().st_size for path in files) < 40e6
+
+
+def test_the_readme_quotes_the_scorecard():
+    claims = read_claims(PROJECT.figures / "claims.csv")
+    assert ",".join(claims) == "id,notebook,source,claim,recipe,published,ours,verdict"
+    theirs = claims[claims.source != "narith"].verdict
+    quoted = re.search(r"(\d+) hold and (\d+) fail", (ROOT / "README.md").read_text("utf-8"))
+    assert [int(n) for n in quoted.groups()] == [(theirs == v).sum() for v in ("holds", "fails")]
+
+
+def test_bare_papermill_and_nbval(tmp_path, monkeypatch):
+    assert cli.main(["init", str(tmp_path)]) == 0
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree("figures/21_copy")
+    subprocess.run(
+        ["papermill", "notebooks/21_copy.ipynb", "copy.ipynb", "-p", "out", "figures"], check=True
+    )
+    fresh, committed = (read_manifest(root / "figures/21_copy") for root in (tmp_path, ROOT))
+    assert fresh["looks"] == committed["looks"]
+    assert fresh["files"]["wrong_bits.csv"] == committed["files"]["wrong_bits.csv"]
+    subprocess.run(
+        [sys.executable, "-m", "pytest", "--nbval", "notebooks/00_start_here.ipynb"], check=True
+    )
+
+
+def test_init_overwrites_nothing(tmp_path, capsys):
+    (tmp_path / "mine").write_text("kept")
+    assert cli.main(["init", str(tmp_path)]) == 1
+    assert "not an empty folder" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_wheel_works_outside_the_checkout(tmp_path):
+    site = tmp_path / "site"
+    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--target", site, ROOT]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+
+    def python(*args, cwd=tmp_path):
+        environment = os.environ | {"PYTHONPATH": str(site)}
+        return subprocess.check_output([sys.executable, *args], cwd=cwd, env=environment, text=True)
+
+    assert str(site) in python(
+        "-c", "import narith; narith.pretrained('copy', 'ntm-ff'); print(narith)"
+    )
+    python("-m", "narith", "init", "mine")
+    assert (
+        python("-m", "narith", "reproduce", "extrapolation", cwd=tmp_path / "mine").count(
+            "up to date"
+        )
+        == 2
+    )
+
+
+def test_help_and_refusals_do_not_wait_for_torch():
+    code = (
+        "import sys, narith.cli as c; c.main(['reproduce', 'cpy']); print('torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "False\n"
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_jupyterlab_opens_a_pair_and_saves_to_both_files(tmp_path, name):
+    """Through jupytext's contents manager, which is what JupyterLab calls."""
+    (tmp_path / "notebooks").mkdir()
+    for file in "jupytext.toml", f"{name}.py", f"{name}.ipynb":
+        shutil.copy(PROJECT.notebooks / file, tmp_path / "notebooks")
+    manager = jupytext.TextFileContentsManager(root_dir=str(tmp_path))
+    model = manager.get(f"notebooks/{name}.ipynb")
+    model["content"].cells[0].source += " Edited."
+    manager.save(model, f"notebooks/{name}.ipynb")
+    saved = (tmp_path / f"notebooks/{name}.py").read_text("utf-8")
+    assert saved.count(" Edited.") == 1
+    assert saved.replace(" Edited.", "") == (PROJECT.notebooks / f"{name}.py").read_text("utf-8")
