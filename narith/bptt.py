@@ -49,8 +49,8 @@ class Unrolled:
             pull_back = vjp(lambda *primals: step(*primals, inputs[-1]), *inputs[:-1])[1]
             d = pull_back([d_y, *d_state])
             limit = clip / len(d_y)  # the loss is a mean, and the limit is for one sequence
-            d_state = d[n:] if limit == math.inf else [g.clamp(-limit, limit) for g in d[n:]]
-            return [*(a + b for a, b in zip(so_far, d[:n], strict=True)), *d_state]
+            d_before = d[n:] if limit == math.inf else [g.clamp(-limit, limit) for g in d[n:]]
+            return [*(a + b for a, b in zip(so_far, d[:n], strict=True)), *d_before]
 
         self.step, self.step_back = speed_up(step), speed_up(step_back)
 

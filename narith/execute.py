@@ -22,6 +22,7 @@ def main(source: str, result: str, error: str, parameters: str) -> int:
             result,
             json.loads(parameters),
             config=config,
+            shutdown_kernel="immediate",
             progress_bar=False,
             request_save_on_cell_execute=False,
             stderr_file=sys.stderr,

@@ -114,8 +114,9 @@ def memory_trace(run: RecipeRun, x: Tensor, head: int = 0, most_rows: int = 32) 
     rows = use.argsort(descending=True, stable=True)[
         : min(most_rows, int((use > 0.05).sum()) or most_rows)
     ]
-    half = len(use) // 2
-    rows = ((rows + half) % len(use) - half).sort().values  # the memory is a ring: -1 adjoins 0
+    rows = rows.sort().values
+    gaps = (rows - rows.roll(1)) % len(use)
+    rows = rows.roll(-int(gaps.argmax()))  # the memory is a ring: cut it where it is least used
 
     fig, axes = plots.panels(3, 2, (4.2, 1.6), sharex=True, height_ratios=[1, 1.3, 2.6])
     plots.heat(axes[0, 0], x[0], "inputs")

@@ -44,6 +44,7 @@ def _start_worker(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()
+    tqdm.set_lock(threading.RLock())  # its default, made while compiling, would be reported leaked
     # loky would take a large model for a leak and restart the worker, compiled code and all.
     loky.process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
 

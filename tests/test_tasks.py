@@ -122,6 +122,11 @@ def test_the_grid_is_the_thesiss_and_validation_stays_inside_it():
     assert not np.isin(x, task.on_grid[0]).any()
 
 
+def test_a_reversed_view_becomes_a_tensor():
+    x = np.arange(3.0).reshape(3, 1)
+    assert [t.flatten().tolist() for t in tensors((x[::-1], x[:, ::-1]))] == [[2, 1, 0], [0, 1, 2]]
+
+
 def test_impossible_tasks_are_refused():
     rng = np.random.default_rng(0)
     for task in Function(np.log), Copy((5, 2)), AssociativeRecall((1, 1)), PrioritySort(4, 5):

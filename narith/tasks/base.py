@@ -23,7 +23,7 @@ SOLVED = 0.02  # bits a sequence
 
 
 def tensors(batch: Batch, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
-    x, y = (torch.from_numpy(np.ascontiguousarray(array)).to(dtype) for array in batch)
+    x, y = (torch.from_numpy(array.copy()).to(dtype) for array in batch)
     return x, y
 
 

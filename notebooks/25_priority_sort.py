@@ -1,0 +1,245 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Priority sort
+#
+# Section 4.5 of Graves, Wayne and Danihelka (2014). *Run time: about 10 seconds from stored runs; 29 core-minutes to retrain.*
+#
+# See 20 vectors, each with a priority. Write out the 16 with the highest priorities, in order.
+#
+# > **The paper claims** that both NTMs do this much better than an LSTM, and that they sort by
+# > writing each vector to a place that is linear in its priority, then reading the memory in order.
+# > It does not solve the task: its NTMs end near 19 bits after a million sequences.
+
+# %% tags=["parameters"]
+budget = "full"  # full | quick: quick trains briefly and judges no claim
+retrain = False  # ignore the stored runs
+out = "out"  # where figures and tables go, from the project's root
+sequences = 250000  # 32 to 10000000: for each NTM of the paper's size
+small_sequences = 500000  # 32 to 10000000: for each of our smaller NTMs
+lstm_sequences = 1000000  # 32 to 10000000
+paper_sequences = 0  # 0 to 10000000: with the paper's recipe; 0 leaves it out
+curriculum = 100000  # 0 to 10000000: the sequences over which lists grow from 4 to 20
+test_items = 20  # 16 to 100: the length of the test lists; it never retrains
+
+# %%
+import numpy as np
+import pandas as pd
+import torch
+
+from narith import Lab, ntm_report, plots
+from narith.lab import show_source
+from narith.ntm_recipes import Recipes
+from narith.tasks import PrioritySort
+
+lab = Lab("25_priority_sort", globals())
+
+# %% [markdown]
+# ## The task (the paper's Figure 16)
+#
+# Priorities are uniform in $[-1, 1]$. The paper does not give the width of a vector; its parameter
+# counts imply 8 bits. Guessing then costs 128 bits.
+
+# %%
+task = PrioritySort()
+show_source(PrioritySort.sample)
+x, y = ntm_report.example(task, count=100)
+priority = x[:, :20, 8]
+
+fig, axes = plots.panels(2, 2, (4, 1.3), sharex="col", width_ratios=[20, 16])
+axes[0, 0].bar(range(20), priority[0])
+axes[0, 1].bar(range(16), priority[0].sort(descending=True).values[:16])
+axes[0, 0].set(title="input", ylabel="priority", ylim=(-1, 1))
+axes[0, 1].set(title="target", ylim=(-1, 1))
+for ax, vectors in zip(axes[1], (x[0, :20, :8], y[0]), strict=True):
+    plots.heat(ax, vectors)
+    ax.set(xlabel="step", ylabel="bits")
+lab.figure("example", fig)
+
+# %% [markdown]
+# ## The experiment
+#
+# Three models have the paper's sizes, and two are smaller NTMs of ours. Each has one seed. All five
+# get the same two aids: lists that grow from 4 items to 20, and priorities multiplied by 3 inside
+# the model. Validation is always on the full task. The NTMs' keys are ten times stronger than
+# usual, and training rewinds to the best checkpoint whenever the validation cost doubles.
+
+
+# %%
+def make(total):
+    return Recipes("priority sort", PrioritySort(curriculum=curriculum / total))
+
+
+gain = (1,) * 8 + (3, 1)
+tilt = {"read gate": -2, "read gamma": 2, "write gate": -2, "write on": 2, "write gamma": 2}
+aids = dict(gain=gain, scale={"beta": 10}, bias=tilt)
+training = dict(cooldown=0.7, rewind=2, checks=lab.budget(100, 10))
+models = {
+    # label: sizes, sequences, learning rate
+    "ntm-ff": (dict(heads=8, hidden=512), sequences, 1e-3),
+    "ntm-lstm": (dict(heads=5, layers=2), sequences, 2e-3),
+    "ntm-ff small": (dict(heads=2, hidden=128, rows=32), small_sequences, 2e-3),
+    "ntm-lstm small": (dict(heads=2, hidden=64, rows=32), small_sequences, 2e-3),
+}
+recipes = [
+    make(total).ours(m, lab.budget(total, 32000), sizes | aids, lr=lr, **training)
+    for m, (sizes, total, lr) in models.items()
+    if "small" in m or not lab.quick
+]
+recipes += [make(lstm_sequences).lstm(lab.budget(lstm_sequences, 16000), hidden=128, gain=gain)]
+if lab.budget(paper_sequences, 0):
+    plain = Recipes("priority sort", task)
+    recipes += [
+        plain.paper(m, paper_sequences, models[m][0], lr=3e-5) for m in ["ntm-ff", "ntm-lstm"]
+    ]
+runs = lab.train(recipes, prefix="priority sort")
+
+# %% [markdown]
+# ### Learning (Figure 18)
+#
+# Costs are high while the lists are still growing, as validation uses full ones. Three of the four
+# NTMs then fall well below the paper's 19 bits, on half its sequences or fewer. The LSTM controller
+# of the paper's size never finds a way to use its memory. Our LSTM baseline beats the paper's 58 bits.
+
+# %%
+lab.figure("learning_curves", ntm_report.learning_curves(runs, floor=0.1))
+
+found = {m: lab.test(run, PrioritySort(test_items)) for m, run in runs.items()}
+cost = {m: found[m]["cost"].mean() for m in runs}
+table = ntm_report.training_table(runs).set_index("model")
+table["test cost, bits"] = cost
+table["standard error"] = {m: found[m]["cost"].std() / np.sqrt(found[m]["cost"].size) for m in runs}
+table["wrong bits of 128"] = {m: found[m]["wrong bits"].mean() for m in runs}
+lab.table("results", table)
+
+# %% [markdown]
+# ### How does it sort? (Figure 17)
+#
+# For each write head we fit a line from an item's priority to the row that it was written to, and
+# another from its time of arrival. $R^2$ near 1 means that the line explains the rows.
+
+
+# %%
+def written_rows(run):
+    """As (sequences, items, heads). The memory is a ring, so we cut it opposite each head's middle."""
+    w = ntm_report.traced(run, x).w_write[:, :20]
+    rows, N = w.argmax(-1), w.shape[-1]
+    middle = (
+        (torch.exp(2j * torch.pi * rows.double() / N).mean((0, 1)).angle() * N / (2 * torch.pi))
+        .add(0.25)
+        .round()
+    )
+    return ((rows - middle + N // 2) % N - N // 2 + middle).numpy()
+
+
+def r_squared(cause, rows):
+    return np.corrcoef(cause.flatten(), rows.flatten())[0, 1] ** 2 if rows.std() else 0.0
+
+
+written = {m: written_rows(run) for m, run in runs.items() if m != "lstm"}
+causes = {"priority": priority.numpy(), "time": np.tile(np.arange(20), (len(x), 1))}
+fit = {
+    m: {c: [r_squared(causes[c], head) for head in np.moveaxis(written[m], -1, 0)] for c in causes}
+    for m in written
+}
+best_fit = pd.DataFrame(
+    {m: {f"best R^2 on {c}": round(max(fit[m][c]), 3) for c in causes} for m in fit}
+).T
+lab.table("write_location", best_fit.rename_axis("model"))
+
+chosen = min(written, key=lambda m: runs[m].merit)
+fig, (axes,) = plots.panels(1, 2, (3.8, 2.8))
+for ax, c in zip(axes, causes, strict=True):
+    head = int(np.argmax(fit[chosen][c]))
+    cause, rows = causes[c][:20].flatten(), written[chosen][:20, :, head].flatten()
+    ends = np.array([cause.min(), cause.max()])
+    ax.plot(cause, rows, ".", color=plots.style(chosen)["color"], alpha=0.5, label="an item")
+    ax.plot(ends, np.polyval(np.polyfit(cause, rows, 1), ends).round(6), "k--", label="linear fit")
+    ax.set(title=f"{chosen}, write head {head}", xlabel=c, ylabel="row written")
+plots.legend_below(fig)
+lab.figure("write_location_fit", fig)
+
+# %% [markdown]
+# **Our models sort another way.** They write items to successive rows as they arrive, which their
+# untrained heads were tilted to do, and the row says nothing about the priority. The sorting happens
+# while reading: the read head below jumps from row to row by content, and the write head follows one
+# step behind to overwrite what was taken. That is selection sort.
+
+# %%
+sharpest = ntm_report.traced(runs[chosen], x[:1]).w_read[0, 21:].amax(-1).mean(0).argmax()
+lab.figure("memory_trace", ntm_report.memory_trace(runs[chosen], x[:1], head=int(sharpest)))
+
+# %% [markdown]
+# ## Verdicts
+#
+# The feed-forward NTM is far ahead of the LSTM. The stalled NTM is one seed with a quarter of the
+# paper's sequences, which is too little to refute the claim. The verdict on write location is about
+# our recipe: it shows that the paper's mechanism is not needed, not that its model did otherwise.
+# We miss our own target of 2 bits; the small feed-forward NTM was still improving when it stopped.
+
+# %%
+for recipe, pair in ntm_report.by_recipe(runs).items():
+    lab.claim(
+        "N12",
+        "Both NTMs sort much better than LSTM",
+        all(cost[m] < cost["lstm"] / 2 for m in pair)
+        or (
+            "fails"
+            if all(runs[m].examples[-1] >= runs["lstm"].examples[-1] for m in pair)
+            else "inconclusive"
+        ),
+        ours="; ".join(f"{m} {cost[m]:.3g} bits" for m in [*pair, "lstm"]),
+        recipe=recipe,
+        published="NTMs 18 to 20 bits; LSTM 58 (from its plot)",
+    )
+    lab.claim(
+        "N13",
+        "Write location is linear in priority",
+        any(max(fit[m]["priority"]) > 0.8 for m in pair),
+        ours="best R^2 of any write head: "
+        + "; ".join(f"{m} {max(fit[m]['priority']):.2f}" for m in pair),
+        recipe=recipe,
+        published="shown for one sequence",
+    )
+
+kinds = [[m for m in written if m.split()[0] == kind] for kind in ("ntm-ff", "ntm-lstm")]
+shipped = sorted((min(models, key=lambda m: runs[m].merit) for models in kinds), key=cost.get)
+lab.claim(
+    "O7",
+    "One NTM sorts at under 2 bits, and the other controller at under 18",
+    "beaten" if cost[shipped[0]] < 2 and cost[shipped[1]] < 18 else "fails",
+    ours="; ".join(f"{m} {cost[m]:.3g} bits" for m in shipped),
+    recipe="ours",
+    published="18 to 20 bits (from its plot)",
+)
+lab.finish()
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** Suppose that a model wrote each of 20 items to the nearest of 128 rows, by priority. How
+# often would two items collide?
+#
+# <details><summary>Answer</summary>
+#
+# There are 190 pairs, each colliding one time in 128: about 1.5 collisions a sequence. Each blurs
+# two vectors, so sorting by position has a floor that no training removes. It may be part of why
+# the paper's curves level off.
+#
+# </details>
+#
+# **2.** Set `test_items = 24`, which never retrains. What would you expect of each model?
+#
+# <details><summary>Answer</summary>
+#
+# Training ended on lists of exactly 20, so nothing obliged a model to handle more. One that stores
+# items in successive rows and looks them up by content has a chance, provided that its rows suffice.
+# Priorities also lie closer together in a longer list, so even that one pays more.
+#
+# </details>
