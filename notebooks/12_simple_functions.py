@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Which units extrapolate simple functions?
 #
-# Thesis section 3.1. *Run time: about 15 seconds from stored runs; 4 core-minutes to retrain.*
+# Thesis section 3.1. *Run time: under 10 seconds from stored runs; 4 core-minutes to retrain.*
 #
 # > **The thesis claims** that small networks of arithmetic units, trained on $[-1.5, 1.5]$, stay
 # > right out to $\pm 3$ where a dense network does not: the NMU on polynomials, the NPU on $|x|$,

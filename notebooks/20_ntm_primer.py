@@ -10,7 +10,7 @@
 # # From automata to the Neural Turing Machine
 #
 # The background to Graves, Wayne and Danihelka (2014), in the order of Wang's (2015) lecture on
-# it, and the paper's section 3. *Run time: about 15 seconds from stored runs; 3 core-minutes to retrain.*
+# it, and the paper's section 3. *Run time: under 10 seconds from stored runs; 3 core-minutes to retrain.*
 #
 # > **The paper's idea:** a computer is a small controller with a large memory. Make reading and
 # > writing differentiable, and gradient descent can learn the program.

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Copy
 #
-# Section 4.1 of Graves, Wayne and Danihelka (2014). *Run time: about 15 seconds from stored runs; 10 core-minutes to retrain.*
+# Section 4.1 of Graves, Wayne and Danihelka (2014). *Run time: under 10 seconds from stored runs; 10 core-minutes to retrain.*
 #
 # A network sees up to 20 random 8-bit vectors and a delimiter. Then, with no further input, it
 # must write them out again.

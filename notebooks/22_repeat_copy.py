@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Repeat copy
 #
-# Section 4.2 of Graves, Wayne and Danihelka (2014). *Run time: about 15 seconds from stored runs; 61 core-minutes to retrain.*
+# Section 4.2 of Graves, Wayne and Danihelka (2014). *Run time: under 10 seconds from stored runs; 61 core-minutes to retrain.*
 #
 # Copy a sequence a given number of times, then raise an end marker. It takes a loop inside a loop.
 #

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Associative recall
 #
-# Section 4.3 of Graves, Wayne and Danihelka (2014). *Run time: about 15 seconds from stored runs; 30 core-minutes to retrain.*
+# Section 4.3 of Graves, Wayne and Danihelka (2014). *Run time: under 10 seconds from stored runs; 30 core-minutes to retrain.*
 #
 # See a list of items, then one of them again, and answer with the item that followed it. This is
 # indirection: one piece of data points to another.

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Dynamic N-grams
 #
-# Section 4.4 of Graves, Wayne and Danihelka (2014). *Run time: about 15 seconds from stored runs; 30 core-minutes to retrain.*
+# Section 4.4 of Graves, Wayne and Danihelka (2014). *Run time: under 10 seconds from stored runs; 30 core-minutes to retrain.*
 #
 # Predict the next bit of a sequence whose statistics are new each time. The model has to learn
 # *during* the sequence, by keeping counts.

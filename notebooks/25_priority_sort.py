@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Priority sort
 #
-# Section 4.5 of Graves, Wayne and Danihelka (2014). *Run time: about 10 seconds from stored runs; 29 core-minutes to retrain.*
+# Section 4.5 of Graves, Wayne and Danihelka (2014). *Run time: under 10 seconds from stored runs; 29 core-minutes to retrain.*
 #
 # See 20 vectors, each with a priority. Write out the 16 with the highest priorities, in order.
 #
