@@ -196,6 +196,6 @@ class NPU(RealNPU):
 def exp(z: Tensor) -> Tensor:
     """e^z, levelled off before it overflows: several zeros to negative powers would give inf.
 
-    The ceiling (2e28 in float32) leaves room for the 1 / epsilon of the logarithm's gradient.
+    The ceiling (3e28 in float32) leaves room for the 1 / epsilon of the logarithm's gradient.
     """
     return torch.exp(z.clamp(max=math.log(torch.finfo(z.dtype).max / 1e10)))
