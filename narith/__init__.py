@@ -5,10 +5,16 @@ from typing import Any
 
 # Imported on first use, so that the command line can answer without waiting for torch.
 _HOMES = {
-    **dict.fromkeys(["NAC", "NALU", "NAU", "NMU", "NPU", "RealNPU"], "units"),
+    **dict.fromkeys(
+        ["NAC", "NALU", "iNALU", "NACStar", "NAU", "NMU", "NMRU", "NPU", "RealNPU"], "units"
+    ),
+    "formula": "discovery.reading",
+    "solve": "discovery.solving",
+    "EquationRegressor": "discovery.regressor",
     "NTM": "ntm",
     "LSTM": "lstm",
     "Recipe": "recipe",
+    "Study": "studies",
     "Lab": "lab",
     "pretrained": "shipped",
 }

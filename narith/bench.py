@@ -1,9 +1,12 @@
 """`narith bench`: the speed of the training path that the notebooks use, on one core."""
 
+import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,11 +15,13 @@ from torch import nn
 
 from narith.jobs import Job, Progress, advance
 from narith.learner import Learner
+from narith.lstm import LSTM
 from narith.ntm import NTM
+from narith.pools import workers
 from narith.recipe import Recipe
-from narith.tasks import Batch, Copy, Task
-from narith.training import plan, workers
-from narith.units import NAU, NMU
+from narith.tasks import Batch, Copy, Slices, Task
+from narith.training import plan
+from narith.units import NALU, NAU, NMU, NPU, Unit
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,72 @@ def rates() -> dict[str, float | str]:
                 each = len(job.seeds) if recipe is UNITS else recipe.batch
                 found[f"{label}_per_s"] = round(each * pool.submit(_steps_a_second, job).result())
     return found
+
+
+def _unit(kind: type[Unit], width: int = 10, seeds: int = 10) -> Recipe:
+    task = Slices("*", inputs=10)
+    return Recipe(
+        "",
+        lambda: nn.Sequential(NAU(10, 10), kind(10, width), NAU(width, 1)),
+        task,
+        10**6,
+        seeds,
+        checks=2000,
+    )
+
+
+def _copy(model: Callable[..., nn.Module], length: int = 10, **size: Any) -> Recipe:
+    task = _Unchecked((length, length))
+    return Recipe("", partial(model, 9, 8, **size), task, 10**5, batch=32, checks=20_000)
+
+
+class _Unchecked(Copy):
+    def held_out(self) -> dict[str, list[Batch]]:
+        return {"in range": [Copy((1, 1)).sample(np.random.default_rng(0), 32)]}
+
+
+# For each family: its usual recipe, and the same with one size ten times as large.
+FAMILIES: dict[str, dict[str, Recipe]] = {
+    **{
+        kind.__name__: {
+            "usual": _unit(kind),
+            "width": _unit(kind, 100),
+            "seeds": _unit(kind, seeds=100),
+        }
+        for kind in (NALU, NMU, NPU)
+    },
+    **{
+        f"NTM {c}": {
+            "usual": _copy(NTM, controller=c),
+            "width": _copy(NTM, controller=c, width=200),
+            "rows": _copy(NTM, controller=c, rows=1280),
+            "length": _copy(NTM, 100, controller=c),
+        }
+        for c in ("ff", "lstm")
+    },
+    "LSTM": {"usual": _copy(LSTM), "length": _copy(LSTM, 100)},
+}
+
+
+def _measure(job: Job) -> dict[str, float]:
+    import resource  # not on Windows, where only this measure is lost
+
+    rate = _steps_a_second(job)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e3
+    )
+    return {"ms_a_step": round(1000 / rate, 3), "peak_mb": round(peak)}
+
+
+def scaling() -> list[dict[str, Any]]:
+    """Each in a fresh process, so that its peak memory is its own."""
+    rows = []
+    for family, sizes in FAMILIES.items():
+        for size, recipe in sizes.items():
+            with workers(1) as pool:
+                found = pool.submit(_measure, plan(recipe, family + size)[0]).result()
+            rows.append({"model": family, "ten_times": size, **found})
+    return rows
 
 
 def table(found: dict[str, float | str]) -> str:

@@ -98,6 +98,8 @@ class Experiment:
     jobs: int
     seed: int = 0
     parameters: dict[str, dict[str, Any]] = field(default_factory=dict)
+    device: str = "cpu"
+    scheduler: str = ""
 
     def build(self, name: str) -> str:
         settings = {
@@ -105,6 +107,8 @@ class Experiment:
             "RUNS": self.runs,
             "JOBS": self.jobs,
             "SEED": self.seed,
+            "DEVICE": self.device,
+            "SCHEDULER": self.scheduler,
             "STORED_ONLY": "",
         }
         environment = dict(os.environ) | {f"NARITH_{k}": str(v) for k, v in settings.items()}

@@ -58,10 +58,20 @@ def reproduce(args: argparse.Namespace) -> None:
         raise NarithError(f"--out must be a folder, and {out} is a file.")
 
     from narith import build
+    from narith.pools import Cores
+
+    Cores(args.jobs, args.scheduler, args.device)  # refuses a device that is not there
 
     if altered or args.retrain or args.publish or args.out or args.seed:
         work = build.Experiment(
-            project, out, project.root / "out/runs", args.jobs, args.seed, overrides
+            project,
+            out,
+            project.root / "out/runs",
+            args.jobs,
+            args.seed,
+            overrides,
+            args.device,
+            args.scheduler,
         )
         compare = (args.retrain or bool(args.seed)) and not altered
         problems = build.experiment(work, names, args.retrain, compare, args.publish)
@@ -91,9 +101,28 @@ def init(args: argparse.Namespace) -> None:
     print(f"A working copy is in {target.root}. There, run: narith reproduce, or jupyter lab")
 
 
+def discover(args: argparse.Namespace) -> None:
+    from narith.discovery import tables
+
+    table = tables.choose(tables.read(args.file, args.target), args.target, args.inputs)
+
+    from narith.discovery import report
+
+    model = report.fit(table)
+    print(json.dumps(report.summary(table, model)) if args.json else report.text(table, model))
+
+
 def bench(args: argparse.Namespace) -> None:
     from narith import bench
 
+    if args.scaling:
+        import pandas as pd
+
+        rows = bench.scaling()
+        print(
+            json.dumps(rows, indent=1) if args.json else pd.DataFrame(rows).to_string(index=False)
+        )
+        return
     rates = bench.rates()
     print(json.dumps(rates, indent=1) if args.json else bench.table(rates))
 
@@ -146,13 +175,30 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--out", type=Path, metavar="DIR", help="where a build that may train writes; default: out")
     add("--publish", action="store_true", help="train what is missing, and replace committed files")
-    add("--device", choices=["cpu"], default="cpu", help="where to train")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="where to train")
+    add(
+        "--scheduler",
+        default="",
+        metavar="ADDRESS",
+        help="train on this Dask cluster, --jobs at a time",
+    )
     command(init, "make a working copy of the notebooks, runs and figures").add_argument(
         "dir", type=Path, metavar="DIR"
     )
-    command(bench, "time training on one core").add_argument(
-        "--json", action="store_true", help="print JSON"
+    add = command(discover, "find a formula for one column of a table").add_argument
+    add("file", type=Path, metavar="FILE", help="text with commas, semicolons or tabs")
+    add("--target", required=True, metavar="COLUMN", help="the column to explain")
+    add(
+        "--inputs", nargs="+", default=[], metavar="COLUMN", help="default: all others with numbers"
     )
+    add("--json", action="store_true", help="print JSON")
+    add = command(bench, "time training on one core").add_argument
+    add(
+        "--scaling",
+        action="store_true",
+        help="every model family, at its usual size and at ten times",
+    )
+    add("--json", action="store_true", help="print JSON")
     return top
 
 

@@ -50,7 +50,7 @@ _library.impl("mm", lambda a, b: a.new_empty(a.shape[0], b.shape[1]), "Meta")
 
 
 def _large_mm(a: Tensor, b: Tensor) -> Any:
-    if a.numel() * b.shape[1] < 2_000_000 or a.dtype != torch.float32:
+    if a.numel() * b.shape[1] < 2_000_000 or a.dtype != torch.float32 or not a.is_cpu:
         return NotImplemented
     return torch.ops.narith.mm(a.contiguous(), b if b.T.is_contiguous() else b.contiguous())
 
@@ -60,13 +60,23 @@ def _large_addmm(bias: Tensor, a: Tensor, b: Tensor, **scales: float) -> Any:
     return product if product is NotImplemented else product + bias
 
 
+def _small_bmm(a: Tensor, b: Tensor) -> Any:
+    """A library call for each seed's tiny matrix costs more than multiplying in line."""
+    if sorted([a.shape[1], a.shape[2], b.shape[2]])[1] > 10 or not a.is_cpu:
+        return NotImplemented
+    if a.shape[2] > 10:
+        return (a[:, :, None] * b.mT[:, None]).sum(-1)
+    terms = [a[:, :, k, None] * b[:, None, k] for k in range(a.shape[2])]
+    return sum(terms[1:], terms[0])
+
+
 def _compile(function: TensorFunction, example: Sequence[Tensor]) -> TensorFunction:
     from torch import _inductor
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    products: dict[Any, Callable[..., Any]] = {}
+    products: dict[Any, Callable[..., Any]] = {torch.ops.aten.bmm.default: _small_bmm}
     if torch.backends.mkldnn.is_available() and platform.machine() == "x86_64":
-        products = {
+        products |= {
             torch.ops.aten.mm.default: _large_mm,
             torch.ops.aten.addmm.default: _large_addmm,
         }

@@ -14,11 +14,11 @@ from narith.runs import RecipeRun
 from narith.tasks import Batch, Function
 
 
-def mse(run: RecipeRun, batch: Batch) -> NDArray[np.float64]:
+def mse(run: RecipeRun, batch: Batch, rows: slice = slice(None)) -> NDArray[np.float64]:
     """Each seed's mean squared error. A prediction that is not a number is infinitely wrong."""
     x, y = batch
     with np.errstate(over="ignore"):
-        errors = np.square(run.predict(x) - y).mean((1, 2))
+        errors = np.square(run.predict(x, rows) - y).mean((1, 2))
     return np.where(np.isnan(errors), np.inf, errors)
 
 

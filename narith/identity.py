@@ -53,6 +53,11 @@ def _code(thing: Any, seen: set[int]) -> Iterator[str]:
             yield from _code(value, seen)
 
 
+def source(thing: Any) -> str:
+    """A digest of a reader's own class or function; empty for one of ours or a library's."""
+    return digest("\n".join(_code(thing, set())).encode())[:16] if _foreign(thing) else ""
+
+
 def _examples(task: Task) -> str:
     """A digest of data from the task, which sees through functions, arrays and curricula."""
     rng = np.random.default_rng([PROBE])
@@ -92,7 +97,7 @@ def describe(value: Any, defaults: bool = True) -> Any:
     if isinstance(value, Task):
         found["examples"] = _examples(value)
     if _foreign(kind):
-        found["source"] = digest("\n".join(_code(kind, set())).encode())[:16]
+        found["source"] = source(kind)
     parameters = inspect.signature(kind).parameters
     for name, field in fields.items():
         default = parameters[name].default if name in parameters else inspect.Parameter.empty

@@ -33,6 +33,7 @@ class Job:
     seeds: tuple[int, ...]
     kind: type[Learner]
     fast: bool
+    device: str = "cpu"
 
 
 def train_steps(
@@ -41,13 +42,15 @@ def train_steps(
     """The state after `steps`, and their mean cost. The data depend on `seed` and `steps` alone."""
     recipe, rng = learner.recipe, np.random.default_rng([TRAINING, seed, steps.start])
     torch.manual_seed(int(rng.spawn(1)[0].integers(2**32)))  # for a module with dropout
+    state = [part.to(learner.device) for part in state]
     total = state[0].new_zeros(len(state[0]))
-    for t in steps:
-        x, y = tensors(recipe.task.sample(rng, recipe.batch, t / recipe.steps), learner.dtype)
-        schedule = torch.from_numpy(np.array(recipe.schedule(t), np.float32)).to(learner.dtype)
+    schedules = state[0].new_tensor(np.array([*map(recipe.schedule, steps)], np.float32))
+    for t, schedule in zip(steps, schedules, strict=True):
+        batch = recipe.task.sample(rng, recipe.batch, t / recipe.steps)
+        x, y = tensors(batch, learner.dtype, learner.device)
         cost, *state = learner.step(state, schedule, x, y)
         total += cost
-    return state, total / len(steps)
+    return [part.cpu() for part in state], total.cpu() / len(steps)
 
 
 def _record(recipe: Recipe, progress: Progress, cost: Tensor, costs: dict[str, Tensor]) -> None:
@@ -64,20 +67,22 @@ def _record(recipe: Recipe, progress: Progress, cost: Tensor, costs: dict[str, T
         theta[collapsed] = kept["theta"][collapsed]
         for average in progress.state[1:]:
             average[collapsed] = 0
-    over = ~theta.isfinite().all(1) | (next(iter(costs.values())) < recipe.stop_below)
+    solved = (progress.curves[next(iter(costs))] < recipe.stop_below).any(1)
+    over = ~theta.isfinite().all(1) | solved
     progress.done = progress.step == recipe.steps or bool(over.all())
 
 
-_learners: dict[tuple[str, int], Learner] = {}
+_learners: dict[tuple[object, ...], Learner] = {}
 
 
 def _learner(job: Job) -> Learner:
     """This process's learner for the job, compiled by a trial step. Only the latest is kept."""
-    key = job.key, len(job.seeds)
+    key = job.key, *(seed % job.recipe.task.variants for seed in job.seeds)
     if key not in _learners:
-        learner = job.kind(job.recipe, job.fast)
+        learner = job.kind(job.recipe, job.fast, device=job.device)
+        state = learner.start(job.seeds)
         if job.fast:
-            learner.validate(train_steps(learner, learner.start(job.seeds), 0, range(1))[0][0])
+            learner.validate(train_steps(learner, state, 0, range(1))[0][0])
         _learners.clear()
         _learners[key] = learner
     return _learners[key]

@@ -1,9 +1,11 @@
 """A notebook's one handle on runs, figures, tables and claims."""
 
+import functools
 import inspect
+import io
 import os
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +14,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import torch
+from IPython.core.getipython import get_ipython
 from IPython.display import Image, display
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -19,10 +22,12 @@ from numpy.typing import NDArray
 from narith import pairs, parameters
 from narith.errors import NarithError
 from narith.files import Project, write
+from narith.pools import Cores
 from narith.recipe import Recipe
 from narith.report import STYLE, Claim, Report, as_text, read_claims
 from narith.runs import RecipeRun
-from narith.store import Store
+from narith.store import P, R, Store
+from narith.studies import Study, StudyRun
 from narith.tasks import SequenceTask
 
 T = TypeVar("T")
@@ -46,12 +51,31 @@ def show(frame: pd.DataFrame) -> None:
     display(shown, raw=True)
 
 
+def sliders(draw: Callable[..., Figure], **ranges: tuple[float, float, float]) -> None:
+    """Redraw as sliders move. A headless build gets none, since GitHub cannot show them."""
+    request = getattr(get_ipython(), "kernel", None)
+    if not (request and request.get_parent()["content"].get("allow_stdin")):
+        print("Run this cell in JupyterLab for sliders.")
+        return
+    from ipywidgets import interact
+
+    @functools.wraps(draw)
+    def redraw(**values: float) -> None:
+        figure = draw(**values)
+        plt.close(figure)
+        figure.savefig(png := io.BytesIO(), format="png")
+        display(Image(png.getvalue()))
+
+    interact(redraw, **ranges)
+
+
 class Lab:
     """Made from a notebook's name and its `globals()`, which hold budget, retrain and out.
 
     `narith reproduce` and `verify` steer it by environment, so that no path or mode is ever
-    injected into a committed notebook: NARITH_OUT and NARITH_RUNS say where to write, NARITH_JOBS
-    how many cores to use, and NARITH_STORED_ONLY makes a missing run an error.
+    injected into a committed notebook: NARITH_OUT and NARITH_RUNS say where to write, NARITH_JOBS,
+    NARITH_SCHEDULER and NARITH_DEVICE where to train, NARITH_SEED what to add to each seed, and
+    NARITH_STORED_ONLY makes a missing run an error.
     """
 
     def __init__(self, name: str, namespace: dict[str, Any]) -> None:
@@ -62,14 +86,20 @@ class Lab:
             parameters.check_namespace(self.script, namespace)
         self.quick = namespace.get("budget") == "quick"
         root, environment = found.root if found else Path.cwd(), os.environ
+        self.root = root
         self.out = root / environment.get("NARITH_OUT", namespace.get("out", "out"))
         own = root / environment.get("NARITH_RUNS", "out/runs")
         self.store = Store(
             stored=None if namespace.get("retrain") else self.project.runs,
             own=None if environment.get("NARITH_STORED_ONLY") else own,
             remedy=f"To train it, run: narith reproduce {name} --publish",
-            cores=int(environment.get("NARITH_JOBS", 0)) or None,
+            cores=Cores(
+                int(environment.get("NARITH_JOBS", 0)) or Cores().count,
+                environment.get("NARITH_SCHEDULER", ""),
+                environment.get("NARITH_DEVICE", "cpu"),
+            ),
         )
+        self.shift = int(environment.get("NARITH_SEED", 0))
         self.report = Report(self.out / name)
         plt.style.use(STYLE)
         torch.set_num_threads(1)  # as fast at these sizes, and sums then add up in one order
@@ -79,25 +109,38 @@ class Lab:
 
     def train(self, recipes: Iterable[Recipe], prefix: str = "") -> dict[str, RecipeRun]:
         """Each recipe's run, by its name less `prefix`: a stored one if current, or a new one."""
-        recipes, before = list(recipes), len(self.store.trained)
-        if shift := int(os.environ.get("NARITH_SEED", 0)):
-            recipes = [replace(recipe, first_seed=recipe.first_seed + shift) for recipe in recipes]
-        runs = self.store.runs(recipes)
+        recipes = [
+            replace(r, first_seed=r.first_seed + self.shift * r.task.variants) for r in recipes
+        ]
+        return self._obtain(self.store.runs, recipes, prefix, "with weights evaluated afresh")
+
+    def study(self, studies: Iterable[Study], prefix: str = "") -> dict[str, StudyRun]:
+        """The same for studies. A case's `seed`, if it has one, moves with `--seed`."""
+
+        def shifted(case: Mapping[str, Any]) -> Mapping[str, Any]:
+            return {**case, "seed": case["seed"] + self.shift} if "seed" in case else case
+
+        studies = [replace(study, cases=[*map(shifted, study.cases)]) for study in studies]
+        return self._obtain(self.store.studies, studies, prefix, "with results loaded")
+
+    def _obtain(
+        self, obtain: Callable[[list[P]], list[R]], plans: list[P], prefix: str, how_stored: str
+    ) -> dict[str, R]:
+        labels = [plan.name.removeprefix(prefix).strip() for plan in plans]
+        if len(set(labels)) < len(labels):
+            raise NarithError(f"Each recipe needs a name of its own, unlike: {', '.join(labels)}.")
+        before = len(self.store.trained)
+        runs = obtain(plans)
         trained = len(self.store.trained) - before
         stored = sum(run.folder.parent == self.store.stored for run in runs)
+        own = len({run.folder for run in runs if run.folder.parent != self.store.stored})
         counts = {
             "trained now": trained,
-            "trained earlier on this machine": len(
-                {r.folder for r in runs if r.folder.parent != self.store.stored}
-            )
-            - trained,
-            "stored, with weights evaluated afresh": stored,
+            "trained earlier on this machine": own - trained,
+            f"stored, {how_stored}": stored,
         }
         how = "; ".join(f"{count} {label}" for label, count in counts.items() if count)
         print(f"Runs: {how}. Training took {sum(r.seconds for r in runs) / 60:.1f} core-minutes.")
-        labels = [recipe.name.removeprefix(prefix).strip() for recipe in recipes]
-        if len(set(labels)) < len(labels):
-            raise NarithError(f"Each recipe needs a name of its own, unlike: {', '.join(labels)}.")
         return dict(zip(labels, runs, strict=True))
 
     def test(
@@ -108,6 +151,10 @@ class Lab:
 
     def figure(self, name: str, figure: Figure) -> None:
         display(Image(self.report.figure(name, figure)))
+
+    def animation(self, name: str, figure: Figure, draw: Callable[[int], Any], frames: int) -> None:
+        """A GIF, for which `draw(t)` updates the figure. Its CSV holds the last frame."""
+        display(Image(self.report.animation(name, figure, draw, frames), format="gif"))
 
     def table(self, name: str, frame: pd.DataFrame) -> None:
         show(self.report.table(name, frame))
@@ -121,11 +168,12 @@ class Lab:
         ours: str,
         recipe: str,
         published: str = "unavailable",
+        source: str = "narith",
     ) -> None:
         """Record a verdict: True holds, False fails, or one in words. A quick run judges none."""
         if not isinstance(verdict, str):
             verdict = "holds" if verdict else "fails"
-        source, verdict = SOURCES.get(id[0], "narith"), self.budget(verdict, "not tested")
+        source, verdict = SOURCES.get(id[0], source), self.budget(verdict, "not tested")
         row = Claim(id, self.name, source, claim, recipe, published, ours, verdict)
         self.report.claims[id, claim, recipe] = row
 

@@ -7,6 +7,7 @@ summed across that first axis, so a seed that diverges spoils no other.
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -73,16 +74,22 @@ class Learner:
     most_seeds = 1
 
     def __init__(
-        self, recipe: Recipe, fast: bool = False, dtype: torch.dtype = torch.float32
+        self,
+        recipe: Recipe,
+        fast: bool = False,
+        dtype: torch.dtype = torch.float32,
+        device: str = "cpu",
     ) -> None:
-        self.recipe, self.fast, self.dtype = recipe, fast, dtype
-        self.model = recipe.build(recipe.first_seed).to(dtype)
+        self.recipe, self.fast, self.dtype, self.device = recipe, fast, dtype, device
+        self.model = recipe.build(recipe.first_seed).to(device, dtype)
         self.objective = Objective(recipe, self.model)
         self.weights = weights_of(self.model)
         if not any(weight.requires_grad for weight in self.weights.values()):
             raise NarithError(f"The model of {recipe.name!r} has no weights to train.")
         self.speed_up = compiler.compiled if fast else lambda function: function
-        self.half = recipe.bfloat16 and dtype == torch.float32 and has_bfloat16()
+        self.half = (
+            recipe.bfloat16 and dtype == torch.float32 and device == "cpu" and has_bfloat16()
+        )
 
         limits = []
         for name, weight in self.weights.items():
@@ -95,9 +102,14 @@ class Learner:
 
     def start(self, seeds: Sequence[int]) -> list[Tensor]:
         """The first state: theta, then the optimiser's running averages."""
+        self.variant = torch.tensor(seeds, device=self.device) % self.recipe.task.variants
         theta = torch.stack([flatten(self.recipe.build(seed)) for seed in seeds]).to(self.dtype)
         averages = OPTIMISERS[self.recipe.optimiser][1]
         return [theta, *(torch.zeros_like(theta) for _ in range(averages))]
+
+    def own(self, batch: Tensor) -> Tensor:
+        """Where each seed has a task of its own, its part of the batch."""
+        return batch[self.variant[0]] if self.recipe.task.variants > 1 else batch
 
     def update(self, schedule: Tensor, theta: Tensor, *rest: Tensor) -> list[Tensor]:
         """Clip the gradient (the last argument), step, and project onto the units' bounds."""
@@ -133,7 +145,7 @@ class Learner:
         self, theta: Tensor, x: Tensor, y: Tensor, strength: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The gradient of the loss, and the cost without penalties, for each seed."""
-        loss, cost = self.objective.total(self._output(theta, x), y, strength)
+        loss, cost = self.objective.total(self._output(theta, self.own(x)), self.own(y), strength)
         trained = {name: w for name, w in self.weights.items() if w.requires_grad}
         found = torch.autograd.grad(loss, list(trained.values()), materialize_grads=True)
         g = dict(zip(trained, found, strict=True))
@@ -148,14 +160,15 @@ class Learner:
         return [cost, *self._update(schedule, *state, g)]
 
     def costs(self, theta: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        return self.recipe.task.cost(self._output(theta, x), y).mean()[None]
+        return self.recipe.task.cost(self._output(theta, self.own(x)), self.own(y)).mean()[None]
 
     @torch.no_grad()
     def validate(self, theta: Tensor) -> dict[str, Tensor]:
         """Each seed's mean cost on each of the task's validation sets."""
         self.model.eval()
+        theta = theta.to(self.device)
         costs = {
-            name: torch.stack([self.costs(theta, *batch) for batch in batches]).mean(0)
+            name: torch.stack([self.costs(theta, *batch) for batch in batches]).mean(0).cpu()
             for name, batches in self._held_out.items()
         }
         self.model.train()
@@ -164,7 +177,9 @@ class Learner:
     @cached_property
     def _held_out(self) -> dict[str, list[tuple[Tensor, Tensor]]]:
         sets = self.recipe.task.held_out()
-        return {name: [tensors(batch, self.dtype) for batch in sets[name]] for name in sets}
+        return {
+            name: [tensors(batch, self.dtype, self.device) for batch in sets[name]] for name in sets
+        }
 
 
 class Stacked(Learner):
@@ -172,17 +187,22 @@ class Stacked(Learner):
 
     most_seeds = 100
 
+    def each_seed(self, function: Callable[..., Any], theta: Tensor, x: Tensor, y: Tensor) -> Any:
+        if self.recipe.task.variants > 1:
+            return vmap(function)(theta, x[self.variant], y[self.variant])
+        return vmap(function, (0, None, None))(theta, x, y)
+
     def gradient(
         self, theta: Tensor, x: Tensor, y: Tensor, strength: Tensor
     ) -> tuple[Tensor, Tensor]:
-        def loss(theta: Tensor) -> tuple[Tensor, Tensor]:
+        def loss(theta: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
             weights = {f"model.{name}": w for name, w in unflatten(self.model, theta).items()}
             result: tuple[Tensor, Tensor] = functional_call(
                 self.objective, weights, (x, y, strength)
             )
             return result
 
-        g, (_, cost) = vmap(grad_and_value(loss, has_aux=True))(theta)
+        g, (_, cost) = self.each_seed(grad_and_value(loss, has_aux=True), theta, x, y)
         return g, cost
 
     @cached_property
@@ -200,11 +220,11 @@ class Stacked(Learner):
         return self._step(schedule, *state, x, y)
 
     def costs(self, theta: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        def cost(theta: Tensor) -> Tensor:
+        def cost(theta: Tensor, x: Tensor, y: Tensor) -> Tensor:
             output = functional_call(self.model, unflatten(self.model, theta), (x,))
             return self.recipe.task.cost(output, y).mean()
 
-        costs: Tensor = vmap(cost)(theta)
+        costs: Tensor = self.each_seed(cost, theta, x, y)
         return costs
 
 

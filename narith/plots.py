@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 BLUE, RED, GREEN, PINK = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -19,6 +20,8 @@ COLOURS = {
     "NMU": BLUE,
     "NPU": GREEN,
     "RealNPU": RED,
+    "LSTM": GREY,
+    "counting": ORANGE,
     "ntm-ff": BLUE,
     "ntm-lstm": GREEN,
     "lstm": RED,
@@ -74,8 +77,25 @@ def heat(ax: Axes, values: ArrayLike, title: str = "", limits: Sequence[float] =
     rounded = np.asarray(values, float).T.round(3) + 0.0  # no colour shows more; + 0.0 drops -0.0
     image = ax.imshow(rounded, colours, aspect="auto", vmin=limits[0], vmax=limits[1])
     ax.set(title=title, yticks=[])
-    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    if isinstance(ticks := ax.xaxis.get_major_locator(), MaxNLocator):
+        ticks.set_params(integer=True)
     return image
+
+
+def grid(ax: Axes, values: Any, limits: Sequence[float], text: str = "{:.0f}") -> None:
+    """A matrix or a DataFrame as a heat map, with each value written in its cell."""
+    cells = np.asarray(values, float)
+    image = heat(ax, cells.T, limits=limits)
+    for (row, column), value in np.ndenumerate(cells):
+        dark = sum(image.to_rgba(value)[:3]) < 1.5
+        label = text.format(round(value, 2) + 0.0)
+        ax.text(column, row, label, ha="center", va="center", size=7, color="w" if dark else "k")
+    ax.set_yticks(range(len(cells)), getattr(values, "index", [*map(str, range(len(cells)))]))
+    names = getattr(values, "columns", None)
+    if names is None:
+        ax.set_xticks(range(cells.shape[1]))
+    else:
+        ax.set_xticks(range(len(names)), names, rotation=45, ha="right")
 
 
 def diagram(
@@ -95,3 +115,15 @@ def diagram(
     x, y = np.array(list(boxes.values())).T
     ax.set(xlim=(x.min() - 0.6, x.max() + 0.6), ylim=(y.min() - 0.5, y.max() + 0.5))
     ax.set_axis_off()
+
+
+def layers(model: Any) -> Figure:
+    """The weight matrix of each unit in a stack, side by side."""
+    matrices = [unit.W.detach().numpy() for unit in model]
+    widths, limit = [W.shape[1] + 1 for W in matrices], max(abs(W).max() for W in matrices)
+    fig, (axes,) = panels(1, len(model), (2.3, 2.3), width_ratios=widths)
+    for ax, unit, W in zip(axes, model, matrices, strict=True):
+        grid(ax, W, (-limit, limit), "{:.2f}")
+        ax.set(title=type(unit).__name__, xlabel="input", aspect="equal")
+    axes[0].set_ylabel("output")
+    return fig

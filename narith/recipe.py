@@ -39,7 +39,7 @@ class Recipe:
     checks: int = 50  # how many times to validate
     keep: str = "best"  # the checkpoint that is best on validation, or the "last"
     rewind: float = math.inf  # go back to the kept weights if the score + 1 grows by this factor
-    stop_below: float = 0.0  # stop once the cost on the first validation set is under this
+    stop_below: float = 0.0  # stop once each seed's first validation cost has been under this
 
     def __post_init__(self) -> None:
         if isinstance(self.model, nn.Module):

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,17 @@ def _images(figure: Figure) -> dict[str, bytes]:
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
 
 
+def _film(figure: Figure, draw: Callable[[int], Any], frames: int) -> bytes:
+    pictures, gif = [], io.BytesIO()
+    for t in range(frames):
+        draw(t)
+        figure.savefig(png := io.BytesIO(), format="png")
+        figure.set_layout_engine("none")  # or the panels would shift from frame to frame
+        pictures.append(Image.open(png).convert("RGB"))
+    pictures[0].save(gif, "gif", save_all=True, append_images=pictures[1:], duration=400, loop=0)
+    return gif.getvalue()
+
+
 class Report:
     """Writes only what has changed, so an image stays as it is while what it shows is the same."""
 
@@ -83,18 +95,31 @@ class Report:
 
     def figure(self, name: str, figure: Figure) -> bytes:
         """Save a figure with its numbers, and return the PNG."""
+        return self._save(name, figure, ("png", "pdf"), lambda: _images(figure))
+
+    def animation(
+        self, name: str, figure: Figure, draw: Callable[[int], Any], frames: int
+    ) -> bytes:
+        draw(frames - 1)
+        return self._save(name, figure, ("gif",), lambda: {"gif": _film(figure, draw, frames)})
+
+    def _save(
+        self,
+        name: str,
+        figure: Figure,
+        kinds: Sequence[str],
+        render: Callable[[], dict[str, bytes]],
+    ) -> bytes:
         plt.close(figure)
         numbers, look = plotted.numbers(figure), plotted.look(figure, STYLE.read_bytes())
-        files = {
-            kind: data for kind in ("csv", "png", "pdf") if (data := self._intact(f"{name}.{kind}"))
-        }
-        current = len(files) == 3 and look == self.before["looks"].get(name)
+        files = {kind: data for kind in ("csv", *kinds) if (data := self._intact(f"{name}.{kind}"))}
+        current = len(files) > len(kinds) and look == self.before["looks"].get(name)
         if not (current and plotted.same_numbers(files["csv"], numbers)):
-            files = {"csv": numbers, **_images(figure)}
+            files = {"csv": numbers, **render()}
         for kind, data in files.items():
             self._write(f"{name}.{kind}", data)
         self.looks[name] = look
-        return files["png"]
+        return files[kinds[0]]
 
     def table(self, name: str, frame: pd.DataFrame) -> pd.DataFrame:
         text = as_text(frame)

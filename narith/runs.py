@@ -104,10 +104,13 @@ class Run:
         in_range = self.curves["in range"]
         return max(in_range[at], 0.1), self.curves.get("beyond", in_range)[at]
 
+    @cached_property
+    def weights(self) -> dict[str, Tensor]:
+        return self._group("weights/")
+
     def load_into(self, model: nn.Module, row: int) -> nn.Module:
-        stored = self._group("weights/")
         for name, weight in weights_of(model).items():
-            weight.data = stored[name][row].clone()
+            weight.data = self.weights[name][row].clone()
         return model.eval()
 
 
@@ -120,7 +123,7 @@ class RecipeRun(Run):
     @classmethod
     def check(cls, run: Run, recipe: Recipe) -> "RecipeRun":
         shapes = {name: w.shape for name, w in weights_of(recipe.build(0)).items()}
-        stored = run._group("weights/")
+        stored = run.weights
         if not (
             shapes == {name: w.shape[1:] for name, w in stored.items()}
             and identity.agree(run.record["recipe"], identity.describe(recipe))
@@ -143,15 +146,15 @@ class RecipeRun(Run):
         return [self.model(row) for row in range(len(self.record["seeds"]))]
 
     @torch.no_grad()
-    def predict(self, x: NDArray[np.floating]) -> NDArray[np.float64]:
+    def predict(self, x: NDArray[np.floating], rows: slice = slice(None)) -> NDArray[np.float64]:
         """Each seed's output, in float64 so that every processor prints the same digits."""
         model, inputs = self.build(0), torch.tensor(x, dtype=torch.float64)
-        rows = range(len(self.record["seeds"]))
-        return np.stack([self.load_into(model, row).double()(inputs).numpy() for row in rows])
+        seeds = range(len(self.record["seeds"]))[rows]
+        return np.stack([self.load_into(model, row).double()(inputs).numpy() for row in seeds])
 
 
 def save(folder: Path, recipe: Recipe, finished: Sequence[tuple[Job, Progress]]) -> None:
-    """Gather a recipe's finished jobs. The record goes last: without it there is no run."""
+    """Gather a recipe's finished jobs."""
     theta = torch.cat([progress.kept["theta"] for _, progress in finished])
     if recipe.bfloat16:
         theta = theta.half()  # finer than the arithmetic that trained it, at half the size
@@ -163,7 +166,6 @@ def save(folder: Path, recipe: Recipe, finished: Sequence[tuple[Job, Progress]])
         tensors[f"curves/{name}"] = nn.utils.rnn.pad_sequence(rows, True, torch.nan)
     data = safetensors.torch.save({name: t.contiguous() for name, t in tensors.items()})
     record = {
-        "format": FORMAT,
         "name": recipe.name,
         "recipe": identity.describe(recipe),
         "probe": identity.probe(recipe, theta),
@@ -181,15 +183,25 @@ def save(folder: Path, recipe: Recipe, finished: Sequence[tuple[Job, Progress]])
             for job, progress in finished
             for row, seed in enumerate(job.seeds)
         ],
-        "versions": {name: version(name) for name in ("narith", "torch", "numpy")}
-        | {"python": platform.python_version()},
-        "hardware": {
-            "system": f"{platform.system()} {platform.machine()}",
-            "processor": torch.cpu.get_capabilities().get("cpu_name", ""),
-            "vectors": torch.backends.cpu.get_cpu_capability(),
-            "bfloat16": recipe.bfloat16 and has_bfloat16(),
-            "compiled": finished[0][0].fast,
-        },
+    }
+    hardware: dict[str, Any] = {
+        "bfloat16": recipe.bfloat16 and has_bfloat16(),
+        "compiled": finished[0][0].fast,
+    }
+    hardware["device"] = finished[0][0].device
+    write_run(folder, record, data, **hardware)
+
+
+def write_run(folder: Path, record: dict[str, Any], data: bytes, **hardware: Any) -> None:
+    """The record goes last: without it there is no run."""
+    record = {"format": FORMAT, **record}
+    record["versions"] = {name: version(name) for name in ("narith", "torch", "numpy")}
+    record["versions"]["python"] = platform.python_version()
+    record["hardware"] = {
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": torch.cpu.get_capabilities().get("cpu_name", ""),
+        "vectors": torch.backends.cpu.get_cpu_capability(),
+        **hardware,
     }
     (folder / RECORD).unlink(missing_ok=True)
     write(folder / TENSORS, data)

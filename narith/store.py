@@ -1,8 +1,9 @@
 """Find the run for a recipe, or train it; find a test's results, or compute them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -11,9 +12,14 @@ from numpy.typing import NDArray
 from narith import evaluation, identity, training
 from narith.errors import NarithError, require_positive
 from narith.files import write
+from narith.pools import Cores
 from narith.recipe import Recipe
 from narith.runs import RECORD, TENSORS, RecipeRun, Run, StaleRunError, slug
+from narith.studies import Study, StudyRun, carry_out
 from narith.tasks import SequenceTask
+
+P = TypeVar("P", Recipe, Study)
+R = TypeVar("R", bound=Run)
 
 
 @dataclass
@@ -26,7 +32,7 @@ class Store:
     stored: Path | None
     own: Path | None
     remedy: str = ""
-    cores: int | None = None
+    cores: Cores = field(default_factory=Cores)
     used: set[Path] = field(default_factory=set)
     trained: set[str] = field(default_factory=set)
 
@@ -34,11 +40,11 @@ class Store:
     def _places(self) -> list[Path]:
         return [place for place in (self.stored, self.own) if place]
 
-    def _find(self, key: str, recipe: Recipe) -> RecipeRun | None:
+    def _find(self, key: str, name: str, check: Callable[[Run], R]) -> R | None:
         for place in self._places:
             for record in sorted(place.glob(f"*.{key}/{RECORD}")):
                 try:
-                    run = RecipeRun.check(Run.open(record.parent), recipe)
+                    run = check(Run.open(record.parent))
                 except StaleRunError as error:
                     if not self.own:
                         raise NarithError(f"{error} {self.remedy}") from None
@@ -50,27 +56,43 @@ class Store:
                     self.used |= {record, record.with_name(TENSORS)}
                     return run
         if not self.own:
-            path = self._places[0] / f"{slug(recipe.name)}.{key}" / RECORD
+            path = self._places[0] / f"{slug(name)}.{key}" / RECORD
             raise NarithError(f"{path} is missing: no run has this recipe. {self.remedy}")
         return None
 
-    def runs(self, recipes: Sequence[Recipe]) -> list[RecipeRun]:
-        keys = [identity.key(recipe) for recipe in recipes]
-        by_key = dict(zip(keys, recipes, strict=True))
-        found = {key: run for key in by_key if (run := self._find(key, by_key[key]))}
+    def _obtain(
+        self,
+        keys: list[str],
+        plans: Sequence[P],
+        check: Callable[[Run, P], R],
+        make: Callable[[dict[str, P], Path, Cores], None],
+    ) -> list[R]:
+        by_key = dict(zip(keys, plans, strict=True))
+
+        def find(key: str) -> R | None:
+            return self._find(key, by_key[key].name, lambda run: check(run, by_key[key]))
+
+        found = {key: run for key in by_key if (run := find(key))}
         if self.own and (missing := [key for key in by_key if key not in found]):
             with training.claimed(missing, self.own):
                 # Another process may have trained some while this one waited.
-                wanted = {key: by_key[key] for key in missing if not self._find(key, by_key[key])}
-                training.train(wanted, self.own, self.cores)
+                wanted = {key: by_key[key] for key in missing if not find(key)}
+                make(wanted, self.own, self.cores)
             self.trained |= wanted.keys()
             for key in missing:
-                if not (run := self._find(key, by_key[key])):
+                if not (run := find(key)):
                     raise NarithError(
                         f"{by_key[key].name!r} behaves differently each time it is built."
                     )
                 found[key] = run
         return [found[key] for key in keys]
+
+    def runs(self, recipes: Sequence[Recipe]) -> list[RecipeRun]:
+        keys = [identity.key(recipe) for recipe in recipes]
+        return self._obtain(keys, recipes, RecipeRun.check, training.train)
+
+    def studies(self, studies: Sequence[Study]) -> list[StudyRun]:
+        return self._obtain([study.key for study in studies], studies, StudyRun.check, carry_out)
 
     def test(
         self, run: RecipeRun, task: SequenceTask, count: int, rows: int | None

@@ -1,9 +1,7 @@
 """Train recipes across the cores. Workers only compute; this process writes every file."""
 
-import os
 import shutil
 import sys
-import threading
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -13,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import loky
 import numpy as np
 from filelock import FileLock, Timeout
 from tqdm import tqdm
@@ -21,6 +18,7 @@ from tqdm import tqdm
 from narith import checkpoints, compiler, identity, runs
 from narith.jobs import Job, Progress, advance, train_steps
 from narith.learner import learner_kind
+from narith.pools import PROGRESS, Cores, announce
 from narith.recipe import Recipe
 from narith.tasks import SequenceTask
 from narith.tasks.base import PROBE
@@ -29,40 +27,8 @@ SLICE = 5.0  # seconds of training between checkpoints, at least
 COMPILE_SECONDS, COMPILED_SPEED_UP = 10, 8  # typical figures, for the first estimate only
 WORTH_COMPILING = 10_000  # eager steps of a model that take about as long as the compiler
 
-WORKER_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    # Left alone, glibc hands each step's tensors back to the system and faults them in again.
-    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=1000:glibc.malloc.trim_threshold=500000000"
-    ":glibc.malloc.mmap_threshold=33554432",
-}
 
-
-def _start_worker(parent: int) -> None:
-    def follow_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
-    threading.Thread(target=follow_parent, daemon=True).start()
-    tqdm.set_lock(threading.RLock())  # its default, made while compiling, would be reported leaked
-    # loky would take a large model for a leak and restart the worker, compiled code and all.
-    loky.process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
-
-
-@contextmanager
-def workers(count: int) -> Iterator[loky.ProcessPoolExecutor]:
-    pool = loky.ProcessPoolExecutor(
-        count, initializer=_start_worker, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
-    )
-    try:
-        yield pool
-    except BaseException:
-        pool.shutdown(kill_workers=True)
-        raise
-    pool.shutdown()
-
-
-def plan(recipe: Recipe, key: str) -> list[Job]:
+def plan(recipe: Recipe, key: str, device: str = "cpu") -> list[Job]:
     """How a recipe is split and whether it is compiled depend on no clock, so runs repeat."""
     kind, seeds, calls = learner_kind(recipe), recipe.seed_list, recipe.steps
     if isinstance(recipe.task, SequenceTask):
@@ -71,8 +37,9 @@ def plan(recipe: Recipe, key: str) -> list[Job]:
     if fast and not compiler.available():
         fast = False
         warnings.warn("No C++ compiler was found: training is several times slower.", stacklevel=1)
-    groups = (seeds[i : i + kind.most_seeds] for i in range(0, len(seeds), kind.most_seeds))
-    return [Job(key, recipe, tuple(group), kind, fast) for group in groups]
+    size = kind.most_seeds * (recipe.task.variants if kind.most_seeds > 1 else 1)
+    groups = (seeds[i : i + size] for i in range(0, len(seeds), size))
+    return [Job(key, recipe, tuple(group), kind, fast, device) for group in groups]
 
 
 def _seconds_a_step(job: Job) -> float:
@@ -100,8 +67,8 @@ class _Work:
         return 0 if self.progress.done else steps * self.pace + warm_up
 
 
-def _prepare(recipe: Recipe, key: str, folder: Path) -> list[_Work]:
-    jobs, probe = plan(recipe, key), identity.probe(recipe)
+def _prepare(recipe: Recipe, key: str, folder: Path, device: str) -> list[_Work]:
+    jobs, probe = plan(recipe, key, device), identity.probe(recipe)
     pace, paths = _seconds_a_step(jobs[0]), [folder / f"{j.seeds[0]}-{j.seeds[-1]}" for j in jobs]
     return [
         _Work(job, path, probe, checkpoints.load(path, probe), pace)
@@ -109,20 +76,18 @@ def _prepare(recipe: Recipe, key: str, folder: Path) -> list[_Work]:
     ]
 
 
-def _advance_all(work: list[_Work], cores: int) -> Iterator[_Work]:
+def _advance_all(work: list[_Work], cores: Cores) -> Iterator[_Work]:
     """Yields each piece of work as it finishes. The longest go first, so the cores end together."""
     yield from [item for item in work if item.progress.done]
     queue = sorted((item for item in work if not item.progress.done), key=lambda w: w.seconds_left)
     if not queue:
         return
-    cores, total = min(cores, len(queue)), sum(item.seconds_left for item in queue)
-    wall = tqdm.format_interval(max(total / cores, queue[-1].seconds_left) + 3)
-    print(f"Training on {cores} of the cores, for roughly {wall} (min:s).", file=sys.stderr)
-    layout = "{percentage:3.0f}%|{bar:20}| {elapsed} gone, {remaining} to go{postfix}"
+    count, total = min(cores.count, len(queue)), sum(item.seconds_left for item in queue)
+    announce(count, max(total / count, queue[-1].seconds_left))
     running: dict[Future[Progress], _Work] = {}
-    with workers(cores) as pool, tqdm(total=total, bar_format=layout, smoothing=0) as bar:
+    with cores.pool(count) as pool, tqdm(total=total, bar_format=PROGRESS, smoothing=0) as bar:
         while queue or running:
-            while queue and len(running) < cores:
+            while queue and len(running) < count:
                 item = queue.pop()
                 running[pool.submit(advance, item.job, item.progress, SLICE)] = item
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -151,12 +116,15 @@ def claimed(keys: Sequence[str], store: Path) -> Iterator[None]:
         yield
 
 
-def train(recipes: dict[str, Recipe], store: Path, cores: int | None = None) -> None:
+def train(recipes: dict[str, Recipe], store: Path, cores: Cores) -> None:
     """Train each recipe, given by its key, into `store`, carrying on from any checkpoints there."""
     unfinished = store / "unfinished"
-    work = {key: _prepare(recipe, key, unfinished / key) for key, recipe in recipes.items()}
+    work = {
+        key: _prepare(recipe, key, unfinished / key, cores.device)
+        for key, recipe in recipes.items()
+    }
     everything = [item for items in work.values() for item in items]
-    for item in _advance_all(everything, cores or loky.cpu_count()):
+    for item in _advance_all(everything, cores):
         key, recipe = item.job.key, item.job.recipe
         if key in work and all(other.progress.done for other in work[key]):
             finished = [(other.job, other.progress) for other in work.pop(key)]

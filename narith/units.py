@@ -1,15 +1,30 @@
 """Neural arithmetic units, as their authors define them. Each maps (..., in) to (..., out).
 
 NAC, NALU: Trask et al. (2018). NAU, NMU: Madsen and Johansen (2020). NPU: Heim et al. (2020).
+iNALU: Schlör et al. (2020). NMRU: Mistry et al. (2021).
+
+`forward` computes with tensors. `symbolic` says the same of an array of sympy expressions.
 """
 
 import math
 from functools import cache
 
+import numpy as np
+import sympy
 import torch
 from torch import Tensor, nn
 
 from narith.errors import NarithError, require_positive
+from narith.numbers import exact
+
+NEGLIGIBLE = 1e-30  # an epsilon this small keeps log 0 finite and changes nothing else
+Symbols = np.ndarray  # of sympy expressions
+
+# sympy's functions, for each element of an array.
+Exp, Log, Cos = (np.frompyfunc(f, 1, 1) for f in (sympy.exp, sympy.log, sympy.cos))
+Abs = np.frompyfunc(lambda x: sympy.Abs(x, evaluate=x.is_number), 1, 1)
+Negative = np.frompyfunc(lambda x: sympy.Heaviside(-x, 0), 1, 1)
+Sigmoid = np.frompyfunc(lambda x: (1 + sympy.tanh(x / 2)) / 2, 1, 1)
 
 
 def uniform(shape: tuple[int, int], low: float, high: float) -> nn.Parameter:
@@ -24,6 +39,14 @@ def clip(W: Tensor, low: float, high: float) -> Tensor:
 def discreteness(W: Tensor) -> Tensor:
     """Madsen and Johansen's D(W): the mean distance from the nearest of -1, 0 and 1."""
     return torch.minimum(W.abs(), (1 - W.abs()).abs()).mean()
+
+
+def product(W: Tensor, x: Tensor) -> Tensor:
+    """y_j, the product over i of W_ji x_i + 1 - W_ji."""
+    y = x.new_ones(())
+    for W_i, x_i in zip(W.unbind(-1), x.split(1, -1), strict=True):  # faster than prod
+        y = y * (W_i * x_i + (1 - W_i))
+    return y
 
 
 @cache
@@ -95,11 +118,24 @@ class NAC(Unit):
     def forward(self, x: Tensor) -> Tensor:
         return x @ self.W.T
 
+    def symbolic(self, x: Symbols) -> Symbols:
+        return exact(self.W) @ x
 
-class NALU(NAC):
-    """Neural arithmetic logic unit: a gate between a NAC and the same NAC in log space."""
+
+class NACStar(NAC):
+    """The NALU's multiplying half, alone: a NAC in log space."""
 
     epsilon = 1e-7
+
+    def forward(self, x: Tensor) -> Tensor:
+        return exp(torch.log(x.abs() + self.epsilon) @ self.W.T)
+
+    def symbolic(self, x: Symbols) -> Symbols:
+        return ((Abs(x) + self.epsilon) ** exact(self.W)).prod(1)
+
+
+class NALU(NACStar):
+    """Neural arithmetic logic unit: a gate between a NAC and the same NAC in log space."""
 
     def __init__(self, in_features: int, out_features: int) -> None:
         super().__init__(in_features, out_features)
@@ -109,10 +145,45 @@ class NALU(NAC):
         return torch.sigmoid(x @ self.G.T)
 
     def forward(self, x: Tensor) -> Tensor:
-        W, g = self.W, self.gate(x)
-        a = x @ W.T
-        m = exp(torch.log(x.abs() + self.epsilon) @ W.T)
+        g, a, m = self.gate(x), NAC.forward(self, x), NACStar.forward(self, x)
         return g * a + (1 - g) * m
+
+    def symbolic(self, x: Symbols) -> Symbols:
+        g = Sigmoid(exact(self.G) @ x)
+        return g * NAC.symbolic(self, x) + (1 - g) * NACStar.symbolic(self, x)
+
+
+class iNALU(Unit):
+    """Improved NALU: a matrix for each path, a gate that ignores the input, and the sign kept."""
+
+    epsilon, omega = 1e-7, 20
+
+    def __init__(self, in_features: int, out_features: int) -> None:
+        super().__init__(in_features, out_features)
+        self.W_hat = nn.Parameter(torch.normal(0.88, 0.2, (2, *self.shape)))  # to add, to multiply
+        self.M_hat = nn.Parameter(torch.normal(0.5, 0.2, (2, *self.shape)))
+        self.g = nn.Parameter(torch.normal(0.0, 0.2, (out_features,)))
+
+    @property
+    def W(self) -> Tensor:
+        return torch.tanh(self.W_hat) * torch.sigmoid(self.M_hat)
+
+    def forward(self, x: Tensor) -> Tensor:
+        (W_a, W_m), g = self.W, torch.sigmoid(self.g)
+        m = torch.exp((torch.log(x.abs().clamp(min=self.epsilon)) @ W_m.T).clamp(max=self.omega))
+        return g * (x @ W_a.T) + (1 - g) * m * product(W_m.abs(), x.sign())
+
+    def symbolic(self, x: Symbols) -> Symbols:
+        (W_a, W_m), g = exact(self.W), exact(torch.sigmoid(self.g))
+        z = W_m @ Log([sympy.Max(r, self.epsilon, evaluate=False) for r in Abs(x)])
+        m = Exp([sympy.Min(z_j, self.omega, evaluate=False) for z_j in z])
+        s = (abs(W_m) * (Negative(-x) - Negative(x)) + 1 - abs(W_m)).prod(1)
+        return g * (W_a @ x) + (1 - g) * m * s
+
+    def penalty(self) -> Tensor:
+        """Pushes every weight out to 20 or -20, where tanh and the sigmoid have saturated."""
+        tensors = [*self.W_hat, *self.M_hat, self.g]
+        return torch.stack([(20 - theta.abs()).clamp(min=0).mean() for theta in tensors]).sum()
 
 
 class NAU(Unit):
@@ -129,6 +200,9 @@ class NAU(Unit):
     def forward(self, x: Tensor) -> Tensor:
         return x @ self.bounded("W").T
 
+    def symbolic(self, x: Symbols) -> Symbols:
+        return exact(self.bounded("W")) @ x
+
     def penalty(self) -> Tensor:
         return discreteness(self.bounded("W"))
 
@@ -143,14 +217,35 @@ class NMU(Unit):
 
     def forward(self, x: Tensor) -> Tensor:
         self.check(x)
-        W = self.bounded("W")
-        y = x.new_ones(())
-        for W_i, x_i in zip(W.unbind(-1), x.split(1, -1), strict=True):  # faster than prod
-            y = y * (W_i * x_i + (1 - W_i))
-        return y
+        return product(self.bounded("W"), x)
+
+    def symbolic(self, x: Symbols) -> Symbols:
+        W = exact(self.bounded("W"))
+        return (W * x + (1 - W)).prod(1)
 
     def penalty(self) -> Tensor:
         return discreteness(self.bounded("W"))
+
+
+class NMRU(NMU):
+    """Neural multiplicative reciprocal unit: an NMU that may also pick 1 / x, with a sign apart."""
+
+    def __init__(self, in_features: int, out_features: int) -> None:
+        super().__init__(in_features, out_features)
+        self.W = uniform((out_features, 2 * in_features), 0.25, 0.75)
+
+    @property
+    def epsilon(self) -> float:
+        return 2.0**-23 if self.training else 0
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.check(x)
+        W, z = self.bounded("W"), torch.cat([x, 1 / (x + self.epsilon)], -1)
+        return product(W, z.abs()) * torch.cos(math.pi * (z < 0).to(z.dtype) @ W.T)
+
+    def symbolic(self, x: Symbols) -> Symbols:
+        W, z = exact(self.bounded("W")), np.concatenate([x, 1 / (x + self.epsilon)])
+        return (W * Abs(z) + (1 - W)).prod(1) * Cos(W @ Negative(z) * sympy.pi)
 
 
 class RealNPU(Unit):
@@ -176,6 +271,17 @@ class RealNPU(Unit):
         log_r, k = self.polar(x)
         return exp(log_r @ self.W_r.T) * torch.cos(math.pi * k @ self.W_r.T)
 
+    def symbolic_polar(self, x: Symbols) -> tuple[Symbols, Symbols]:
+        """r and k. An epsilon that only keeps log 0 finite is left out."""
+        g, epsilon = exact(clip(self.g, 0, 1)), self.epsilon if self.epsilon > NEGLIGIBLE else 0
+        return g * (Abs(x) + epsilon) + (1 - g), g * Negative(x)
+
+    def symbolic(self, x: Symbols) -> Symbols:
+        W, (r, k) = exact(self.W_r), self.symbolic_polar(x)
+        # |x|^n cos(n pi) is plain x^n when n is whole.
+        plain = np.vectorize(lambda w: w.is_Integer)(W) & (r == Abs(x))
+        return (np.where(plain, x, r) ** W).prod(1) * Cos(np.where(plain, 0, W) @ k * sympy.pi)
+
     def penalty(self) -> Tensor:
         return torch.stack([weight.abs().sum() for weight in self.parameters()]).sum()
 
@@ -191,6 +297,13 @@ class NPU(RealNPU):
         log_r, k = self.polar(x)
         modulus = exp(log_r @ self.W_r.T - math.pi * k @ self.W_i.T)
         return modulus * torch.cos(log_r @ self.W_i.T + math.pi * k @ self.W_r.T)
+
+    def symbolic(self, x: Symbols) -> Symbols:
+        if not self.W_i.any():
+            return super().symbolic(x)
+        W_r, W_i, (r, k) = exact(self.W_r), exact(self.W_i), self.symbolic_polar(x)
+        modulus = (r**W_r).prod(1) * Exp(-W_i @ k * sympy.pi)
+        return modulus * Cos(W_i @ Log(r) + W_r @ k * sympy.pi)
 
 
 def exp(z: Tensor) -> Tensor:

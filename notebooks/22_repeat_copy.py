@@ -23,13 +23,19 @@ out = "out"  # where figures and tables go, from the project's root
 seeds = 3  # 1 to 100: for each NTM with our recipe
 sequences = 160000  # 32 to 10000000: for each of those seeds, and a fifth more for ntm-ff
 lstm_sequences = 500000  # 32 to 10000000: at most
+counter_seeds = 5  # 1 to 100: for the NTM with a counter, on four fifths of those sequences
 paper_sequences = 60000  # 0 to 10000000: at most, with the paper's recipe; 0 leaves it out
 test_size = 20  # 1 to 100: the length, and then the count, to test at; it never retrains
 
 # %%
-import numpy as np
+from dataclasses import replace
 
-from narith import Lab, ntm_report, plots
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import softplus
+
+from narith import NTM, Lab, ntm_report, plots
 from narith.lab import show_source
 from narith.ntm import TAPE
 from narith.ntm_recipes import Recipes
@@ -50,6 +56,50 @@ x, y = RepeatCopy((1, 1), (2, 2)).sample(np.random.default_rng(0), batch=1)
 print(
     "input:", *x[0].astype(float).round(1).tolist(), "target:", *y[0].astype(int).tolist(), sep="\n"
 )
+
+# %% [markdown]
+# ## An NTM with a counter
+#
+# The count is a magnitude, and a tanh flattens any magnitude larger than those it was trained on. So
+# beside the paper's models we try the remedy of `11_units`: keep the number in a linear accumulator,
+#
+# $$c_t = c_{t-1} + \mathbf w \cdot \mathbf x_t - \mathrm{tick}(\mathbf x_t, \mathbf r_{t-1}, \mathbf r_t),$$
+#
+# which shifts the output once it falls below zero. What loads it, what makes it tick and what its
+# alarm does are all learned. We choose only to hide the count from the controller, which is left to loop.
+
+
+# %%
+class CountingNTM(nn.Module):
+    def __init__(self):
+        super().__init__()
+        hidden_count = (1,) * 9 + (0,)
+        # 160 rows hold all the steps of a validation sequence.
+        self.ntm = NTM(10, 9, rows=160, gain=hidden_count, bias=TAPE, scale={"beta": 5})
+        self.load = nn.Linear(10, 1, bias=False)
+        self.tick = nn.Sequential(nn.Linear(50, 32), nn.Tanh(), nn.Linear(32, 1), nn.Sigmoid())
+        self.alarm = nn.Linear(1, 9, bias=False)
+        nn.init.zeros_(self.load.weight)
+        nn.init.zeros_(self.alarm.weight)
+        nn.init.constant_(self.tick[2].bias, -2)
+
+    def start(self, batch):
+        return *self.ntm.start(batch), self.load.weight.new_zeros(batch, 1)
+
+    def step(self, x, state):
+        *before, c = state
+        y, after = self.ntm.step(x, before)
+        seen = torch.cat([x * self.ntm.gain, before[1].flatten(1), after[1].flatten(1)], -1)
+        c = c + 3 * self.load(x) - self.tick(seen.detach())  # the threes speed up their layers
+        return y + 3 * self.alarm(softplus(-4 * c).clamp(max=8)), (*after, c)
+
+    def forward(self, x):
+        state, ys = self.start(len(x)), []
+        for x_t in x.unbind(1):
+            y, state = self.step(x_t, state)
+            ys.append(y)
+        return torch.stack(ys, 1)
+
 
 # %% [markdown]
 # ## The experiment
@@ -76,6 +126,9 @@ recipes = [
     make.ours("ntm-ff sharp", count, sharp, **each),
     make.lstm(lab.budget(lstm_sequences, 640), hidden=512, lr=1.5e-3, rewind=2, stop_below=0.01),
 ]
+if not lab.quick:
+    counting = make.ours("counting", count * 4 // 5, {}, batch=16, seeds=counter_seeds, **careful)
+    recipes += [replace(counting, model=CountingNTM)]
 if lab.budget(paper_sequences, 0):
     recipes += [make.paper(m, paper_sequences, {}, lr=1e-4) for m in ntms]
 runs = lab.train(recipes, prefix="repeat copy")

@@ -12,7 +12,7 @@ import pytest
 import torch
 from torch import nn
 
-from narith import NAU, NMU, NTM, Recipe, identity, optimisers, units
+from narith import NAU, NMU, NTM, Recipe, checkpoints, identity, optimisers, units
 from narith.errors import NarithError
 from narith.runs import Run
 from narith.store import Store
@@ -164,9 +164,10 @@ def test_killed_and_resumed_equals_two_processes_at_once(tmp_path):
     process.communicate()  # returns only once its worker has gone too
     assert not [*killed.glob("*/run.json")]
     # Mark the time already spent, to see that the second attempt really carries on from here.
-    data = checkpoint[0].read_bytes()
-    at = data.index(b'seconds\\": 0.') + len(b'seconds\\": ')
-    checkpoint[0].write_bytes(data[:at] + b"9999." + data[at + 5 :])
+    progress = checkpoints.load(checkpoint[0], {})
+    assert progress.step > 0
+    progress.seconds = 9999
+    checkpoints.save(checkpoint[0], progress, {})
     assert start(killed).communicate()[0] == "1\n"
 
     resumed, whole = (Run.open(next(Path(folder).glob("unit.*"))) for folder in (killed, shared))

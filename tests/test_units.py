@@ -6,10 +6,11 @@ import pytest
 import torch
 from torch.func import functional_call
 
-from narith import NAC, NALU, NAU, NMU, NPU, RealNPU
+from narith import NAC, NALU, NAU, NMRU, NMU, NPU, NACStar, RealNPU, iNALU
 from narith.errors import NarithError
 
 UNITS = [NAC, NALU, NAU, NMU, NPU, RealNPU]
+LATER = [NACStar, iNALU, NMRU]
 
 
 def sigmoid(z):
@@ -25,14 +26,28 @@ def naive(unit, x, j):
             g, power = w["g"][i], complex(w["W_r"][j][i], w["W_i"][j][i] if "W_i" in w else 0)
             y *= cmath.rect(g * (abs(x_i) + 2**-23) + 1 - g, math.pi * g * (x_i < 0)) ** power
         return y.real
+    if isinstance(unit, iNALU):
+        W_a, W_m = (
+            [
+                math.tanh(a) * sigmoid(b)
+                for a, b in zip(w["W_hat"][p][j], w["M_hat"][p][j], strict=True)
+            ]
+            for p in (0, 1)
+        )
+        m = math.prod(abs(x_i) ** W_i for W_i, x_i in zip(W_m, x, strict=True))
+        s = math.prod(np.sign(x) * np.abs(W_m) + 1 - np.abs(W_m))
+        return sigmoid(w["g"][j]) * np.dot(W_a, x) + (1 - sigmoid(w["g"][j])) * m * s
+    if isinstance(unit, NMRU):
+        W, z = np.array(w["W"][j]), np.array([*x, *(1 / (x_i + 2**-23) for x_i in x)])
+        return math.prod(W * abs(z) + 1 - W) * math.cos(math.pi * W[z < 0].sum())
     if isinstance(unit, NAC):
         W = [math.tanh(a) * sigmoid(b) for a, b in zip(w["W_hat"][j], w["M_hat"][j], strict=True)]
     else:
         W = w["W"][j]
     if isinstance(unit, NMU):
         return math.prod(W_i * x_i + 1 - W_i for W_i, x_i in zip(W, x, strict=True))
-    if isinstance(unit, NALU):
-        g = sigmoid(np.dot(w["G"][j], x))
+    if isinstance(unit, NACStar):
+        g = sigmoid(np.dot(w["G"][j], x)) if "G" in w else 0
         m = math.prod((abs(x_i) + 1e-7) ** W_i for W_i, x_i in zip(W, x, strict=True))
         return g * np.dot(W, x) + (1 - g) * m
     return np.dot(W, x)
@@ -42,7 +57,7 @@ def scrambled(kind, seed=0):
     torch.manual_seed(seed)
     unit = kind(3, 2).double()
     for name, weight in unit.named_parameters():
-        weight.data.uniform_(0.05 if name == "g" or kind is NMU else -0.95, 0.95)
+        weight.data.uniform_(0.05 if name == "g" or kind in (NMU, NMRU) else -0.95, 0.95)
     return unit
 
 
@@ -52,7 +67,7 @@ def with_weights(unit, **weights):
     return unit
 
 
-@pytest.mark.parametrize("kind", UNITS)
+@pytest.mark.parametrize("kind", UNITS + LATER)
 @pytest.mark.parametrize("seed", range(3))
 def test_equals_its_equation_written_naively(kind, seed):
     unit, x = scrambled(kind, seed), torch.randn(5, 3).double() * 2
@@ -60,7 +75,7 @@ def test_equals_its_equation_written_naively(kind, seed):
     np.testing.assert_allclose(unit(x).detach(), expected, rtol=1e-10)
 
 
-@pytest.mark.parametrize("kind", UNITS)
+@pytest.mark.parametrize("kind", UNITS + LATER)
 def test_gradcheck(kind):
     unit = scrambled(kind)
     names, weights = zip(*unit.named_parameters(), strict=True)

@@ -7,8 +7,8 @@ from narith.tasks.algorithms import (
     PrioritySort,
     RepeatCopy,
 )
-from narith.tasks.base import Batch, SequenceTask, Task
-from narith.tasks.functions import Arithmetic, Function, grid
+from narith.tasks.base import Batch, Each, SequenceTask, Task
+from narith.tasks.functions import Arithmetic, Function, Slices, grid
 
 __all__ = [
     "Arithmetic",
@@ -16,10 +16,12 @@ __all__ = [
     "Batch",
     "Copy",
     "DynamicNGrams",
+    "Each",
     "Function",
     "PrioritySort",
     "RepeatCopy",
     "SequenceTask",
+    "Slices",
     "Task",
     "grid",
 ]

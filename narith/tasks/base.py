@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,14 +23,21 @@ TRAINING, VALIDATION, TEST, PROBE = range(4)
 SOLVED = 0.02  # bits a sequence
 
 
-def tensors(batch: Batch, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
-    x, y = (torch.from_numpy(array.copy()).to(dtype) for array in batch)
+def tensors(
+    batch: Batch, dtype: torch.dtype = torch.float32, device: str = "cpu"
+) -> tuple[Tensor, Tensor]:
+    x, y = (torch.from_numpy(array.copy()).to(device, dtype) for array in batch)
     return x, y
 
 
 @dataclass(frozen=True)
 class Task(ABC):
     """A regression task. Subclasses are dataclasses, whose fields identify their runs."""
+
+    @property
+    def variants(self) -> int:
+        """More than one only for `Each`."""
+        return 1
 
     @abstractmethod
     def sample(self, rng: Generator, batch: int, progress: float = 1.0) -> Batch:
@@ -56,6 +64,31 @@ class Task(ABC):
         if output.shape != y.shape:
             raise NarithError(f"The model gives {tuple(output.shape)}; the task, {tuple(y.shape)}.")
         return (output - y).square().mean(-1)
+
+
+@dataclass(frozen=True)
+class Each(Task):
+    """Tasks of one shape, learned side by side: seed i gets tasks[i % len(tasks)] and no other."""
+
+    tasks: tuple[Task, ...]
+
+    @property
+    def variants(self) -> int:
+        return len(self.tasks)
+
+    def _stack(self, batches: Sequence[Batch]) -> Batch:
+        x, y = zip(*batches, strict=True)
+        return (np.array(x), np.array(y)) if self.variants > 1 else batches[0]
+
+    def sample(self, rng: Generator, batch: int, progress: float = 1.0) -> Batch:
+        return self._stack([task.sample(rng, batch, progress) for task in self.tasks])
+
+    def held_out(self) -> dict[str, list[Batch]]:
+        sets = [task.held_out() for task in self.tasks]
+        return {
+            name: [*map(self._stack, zip(*(each[name] for each in sets), strict=True))]
+            for name in sets[0]
+        }
 
 
 @dataclass(frozen=True)

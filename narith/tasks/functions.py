@@ -1,4 +1,4 @@
-"""Fitting functions: of one variable on the thesis's grids, or one operation on two numbers."""
+"""Fitting functions: of one variable on the thesis's grids, or one operation on a few numbers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from narith.errors import NarithError, require_choice
-from narith.tasks.base import Batch, Task
+from narith.tasks.base import TEST, VALIDATION, Batch, Task
 
 Array = NDArray[np.floating]
 
@@ -57,7 +57,14 @@ class Function(Task):
         return {"validation": [self.at(self.on_grid[0][:-1] + self.step / 2)]}
 
 
-OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+OPERATIONS: dict[str, Callable[[Array, Array], Array]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "sqrt": lambda a, b: np.sqrt(a),
+    "square": lambda a, b: a * a,
+}
 
 
 @dataclass(frozen=True)
@@ -73,3 +80,39 @@ class Arithmetic(Task):
         require_choice("operation", self.operation, OPERATIONS)
         x = rng.uniform(self.low, self.high, (batch, self.inputs))
         return x, OPERATIONS[self.operation](x[:, :1], x[:, 1:2])
+
+
+@dataclass(frozen=True)
+class Slices(Task):
+    """The field's benchmarks: an operation on the sums of two slices, `a` and `b`, of the inputs.
+
+    It is tested on a wider range, which is mirrored where the training range crosses zero.
+    """
+
+    operation: str
+    train: tuple[float, float] = (1, 2)
+    test: tuple[float, float] = (2, 6)
+    inputs: int = 2
+    a: tuple[int, int] = (0, 1)
+    b: tuple[int, int] = (1, 2)
+
+    def __post_init__(self) -> None:
+        require_choice("operation", self.operation, OPERATIONS)
+
+    def at(self, x: Array) -> Batch:
+        a, b = (x[:, start:stop].sum(1, keepdims=True) for start, stop in (self.a, self.b))
+        return x, OPERATIONS[self.operation](a, b)
+
+    def sample(self, rng: Generator, batch: int, progress: float = 1.0) -> Batch:
+        x = rng.random((batch, self.inputs), np.float32)
+        return self.at(x * (self.train[1] - self.train[0]) + self.train[0])
+
+    def outside(self, rows: int = 10_000) -> Batch:
+        rng, shape = np.random.default_rng([TEST]), (rows, self.inputs)
+        x = rng.uniform(*self.test, shape)
+        return self.at(x * rng.choice([-1, 1], shape) if self.train[0] < 0 < self.train[1] else x)
+
+    def held_out(self) -> dict[str, list[Batch]]:
+        """The test's curve only dates a success. Validation alone chooses the checkpoint."""
+        validation = self.sample(np.random.default_rng([VALIDATION]), 1000)
+        return {"validation": [validation], "test": [self.outside(1000)]}

@@ -1,0 +1,180 @@
+"""The field's benchmarks: their ranges, thresholds and scores, and our recipe's turn at them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.stats import binomtest
+from torch import nn
+
+from narith import fits
+from narith.discovery import solving
+from narith.discovery.levenberg import Stack
+from narith.lab import Lab
+from narith.recipe import Recipe
+from narith.runs import RecipeRun
+from narith.studies import Study, StudyRun
+from narith.tasks import Each, Slices
+from narith.tasks.base import TRAINING
+from narith.units import NAU, RealNPU
+
+# Mistry et al.'s training ranges, each with its test range.
+RANGES = {
+    (-20, -10): (-40, -20),
+    (-2, -1): (-6, -2),
+    (-1.2, -1.1): (-6.1, -1.2),
+    (-0.2, -0.1): (-2, -0.2),
+    (-2, 2): (2, 6),
+    (0.1, 0.2): (0.2, 2),
+    (1, 2): (2, 6),
+    (1.1, 1.2): (1.2, 6),
+    (10, 20): (20, 40),
+}
+WORDS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
+
+
+def ranges(operation: str, inputs: int = 2) -> tuple[Slices, ...]:
+    return tuple(Slices(operation, train, test, inputs) for train, test in RANGES.items())
+
+
+def threshold(task: Slices, epsilon: float = 1e-5) -> float:
+    """The single-module benchmark's: the test MSE of a model whose weights are off by epsilon."""
+    x, y = task.outside()
+    factor = {"*": 1 - (1 - epsilon) ** 2, "/": 1 - (1 - epsilon) / (1 + epsilon)}
+    error = (
+        y * factor[task.operation] if task.operation in factor else epsilon * abs(x[:, :2]).sum(1)
+    )
+    return float(np.square(error).mean())
+
+
+def sparsity_errors(run: RecipeRun) -> np.ndarray:
+    """For each seed, the largest distance of any unit's weight from -1, 0 or 1."""
+    model, found = run.build(0), []
+    for row in range(len(run.record["seeds"])):
+        units = run.load_into(model, row).double().modules()
+        W = torch.cat(
+            [
+                getattr(u, name).detach().flatten().abs()
+                for u in units
+                for name in ("W", "W_r")
+                if hasattr(u, name)
+            ]
+            or [torch.tensor([torch.nan])]
+        )
+        found.append(float(torch.minimum(W, (1 - W).abs()).max()))
+    return np.array(found)
+
+
+def score(
+    run: RecipeRun, tasks: Sequence[Slices], limit: Callable[[Slices], float]
+) -> pd.DataFrame:
+    """A row for each seed: whether its kept weights pass the test, and when it first did."""
+    frames, sparsity = [], sparsity_errors(run)
+    for i, task in enumerate(tasks):
+        rows, below = slice(i, None, len(tasks)), limit(task)
+        mse, passed = fits.mse(run, task.outside(), rows), run.curves["test"][rows] < below
+        solved_at = np.where(
+            passed.any(1), run.steps[passed.argmax(1)], run.per_seed("kept_step")[rows]
+        )
+        columns = {
+            "test MSE": mse,
+            "success": mse < below,
+            "solved at": solved_at,
+            "sparsity error": sparsity[rows],
+        }
+        frames.append(pd.DataFrame({"range": str(list(task.train)), **columns}))
+    return pd.concat(frames, ignore_index=True)
+
+
+def interval(successes: Any) -> tuple[float, float]:
+    """Wilson's, at 95%."""
+    low, high = binomtest(int(np.sum(successes)), len(successes)).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
+def agrees(successes: Any, percent: float, count: int) -> bool:
+    """Whether our interval overlaps that of a published rate over `count` seeds."""
+    (a, b), (c, d) = interval(successes), interval(np.arange(count) < round(percent * count / 100))
+    return a <= d and c <= b
+
+
+def rate(successes: Any) -> str:
+    low, high = interval(successes)
+    return f"{np.mean(successes):.1%} ({low:.0%} to {high:.0%})".replace(".0%", "%")
+
+
+def summary(seeds: pd.DataFrame) -> pd.Series:
+    """As the papers do, the medians are over successful seeds only."""
+    medians = seeds[seeds.success].filter(["solved at", "sparsity error"]).median()
+    return pd.Series({"success (95% interval)": rate(seeds.success), **medians})
+
+
+def single_module(
+    lab: Lab,
+    units: Mapping[str, Callable[[int, int], nn.Module]],
+    operation: str,
+    training: Mapping[str, Mapping[str, Any]] | None = None,
+    seeds: int = 25,
+    steps: int = 50_000,
+    inputs: int = 2,
+    limit: Callable[[Slices], float] = threshold,
+) -> pd.DataFrame:
+    """Each `unit(inputs, 1)` on all nine ranges, as `score` gives it. `training` is by unit."""
+    tasks, prefix = ranges(operation, inputs), f"single {WORDS[operation]} {inputs}"
+    size: dict[str, Any] = dict(steps=steps, seeds=seeds * len(tasks), checks=25)
+    recipes = [
+        Recipe(
+            f"{prefix} {name}",
+            partial(unit, inputs, 1),
+            Each(tasks),
+            **size,
+            **(training or {}).get(name, {}),
+        )
+        for name, unit in units.items()
+    ]
+    runs = lab.train(recipes, prefix)
+    scores = [
+        score(run, tasks, limit).assign(unit=name, operation=operation)
+        for name, run in runs.items()
+    ]
+    return pd.concat(scores, ignore_index=True)
+
+
+def two_sums(inputs: int) -> nn.Module:
+    """Our one model for every operation: two sums of the inputs, each to any power, multiplied."""
+    return nn.Sequential(NAU(inputs, 2, clamp=False), RealNPU(2, 1)).double()
+
+
+def solve_once(
+    task: Slices, seed: int, rows: int, noise: float = 0, rounds: int = 100
+) -> dict[str, Any]:
+    """`solve` is given the rows and nothing else. Noise is relative to the targets' spread."""
+    rng = np.random.default_rng([TRAINING, seed])
+    x, y = task.at(rng.uniform(*task.train, (rows, task.inputs)))
+    torch.manual_seed(seed)
+    model = two_sums(task.inputs)
+    solution = solving.solve(model, x, y + noise * y.std() * rng.normal(size=y.shape), rounds, seed)
+    return {"restarts": solution.restarts, "theta": Stack(model).theta.astype(np.float32)}
+
+
+def solved(
+    name: str, tasks: Sequence[Slices], seeds: int, seconds: float = 1, **settings: Any
+) -> Study:
+    cases = [dict(task=task, seed=seed, **settings) for task in tasks for seed in range(seeds)]
+    return Study(name, solve_once, cases, solving.probe, seconds)
+
+
+def score_solved(
+    run: StudyRun, tasks: Sequence[Slices], limit: Callable[[Slices], float]
+) -> pd.DataFrame:
+    """A row for each seed, from its stored weights."""
+    stack, frames = Stack(two_sums(tasks[0].inputs)), []
+    for task, rows in zip(tasks, np.split(np.arange(len(run.table)), len(tasks)), strict=True):
+        x, y = task.outside()
+        mse = np.square(stack.outputs(run["theta"][rows].astype(float), x) - y.T).mean(1)
+        columns = {"range": str(list(task.train)), "operation": task.operation, "test MSE": mse}
+        frames.append(run.table.iloc[rows].assign(**columns, success=mse < limit(task)))
+    return pd.concat(frames, ignore_index=True)
