@@ -128,8 +128,9 @@ def solve(
         fits = search.fit(held.theta, held.free | stack.exponent, 40)
         parents = np.concatenate([parents[-7:], held.theta[:1]])
         best.append(fits.take([fits.nats.argmin()]))
-        if best[-1].sigma[0] < EXACT:
-            exact.append(snap(search, best[-1]))
+        # A dense exact fit can snap to a shorter one that is only close. That ends no search.
+        if best[-1].sigma[0] < EXACT and (fit := snap(search, best[-1])).sigma[0] < EXACT:
+            exact.append(fit)
             # Another try may snap further, which is worth the wait only for a small model.
             if len(exact) >= batch // 4 or not exact[-1].free.any():
                 break
