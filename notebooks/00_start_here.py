@@ -24,16 +24,20 @@
 #
 # ## Reading order
 #
-# The two tracks are independent.
+# The first two tracks are independent, and the third follows the first.
 #
-# | arithmetic | memory |
-# |---|---|
-# | [10 Why networks fail outside their data](10_extrapolation.ipynb) | [20 A primer on the NTM](20_ntm_primer.ipynb) |
-# | [11 The units](11_units.ipynb) | [21 Copy](21_copy.ipynb) |
-# | [12 Simple functions](12_simple_functions.ipynb) | [22 Repeat copy](22_repeat_copy.ipynb) |
-# | [13 A function with poles](13_rational_function.ipynb) | [23 Associative recall](23_associative_recall.ipynb) |
-# | | [24 Dynamic N-grams](24_dynamic_ngrams.ipynb) |
-# | | [25 Priority sort](25_priority_sort.ipynb) |
+# | arithmetic | memory | benchmarks and tools |
+# |---|---|---|
+# | [10 Why networks fail outside their data](10_extrapolation.ipynb) | [20 A primer on the NTM](20_ntm_primer.ipynb) | [30 One unit, nine ranges](30_single_module.ipynb) |
+# | [11 The units](11_units.ipynb) | [21 Copy](21_copy.ipynb) | [31 A hundred inputs](31_arithmetic_dataset.ipynb) |
+# | [12 Simple functions](12_simple_functions.ipynb) | [22 Repeat copy](22_repeat_copy.ipynb) | [32 Power units](32_power_units.ipynb) |
+# | [13 A function with poles](13_rational_function.ipynb) | [23 Associative recall](23_associative_recall.ipynb) | [33 Discovering known laws](33_discovery_benchmark.ipynb) |
+# | [14 Reading off a parabola](14_discover_parabola.ipynb) | [24 Dynamic N-grams](24_dynamic_ngrams.ipynb) | [34 Your own table](34_your_data.ipynb) |
+# | [15 Reading off a quartic](15_discover_polynomial.ipynb) | [25 Priority sort](25_priority_sort.ipynb) | |
+# | [16 A recurrent calculator](16_sequences.ipynb) | | |
+# | [17 Regularisers](17_regularisation.ipynb) | | |
+# | [18 Arithmetic on handwritten digits](18_mnist_arithmetic.ipynb) | | |
+# | [19 Seeing and calculating](19_mnist_separation.ipynb) | | |
 #
 # A notebook runs in seconds because its training is stored. Change a training parameter in its
 # first cell and it trains for real, after telling you roughly how long that will take. What you
@@ -93,7 +97,7 @@ lab.figure("scorecard", fig)
 
 # %%
 claims = claims.sort_values("id", key=lambda ids: ids.str[1:].astype(int), kind="stable")
-by_source = {letter: claims[claims.id.str[0] == letter].drop(columns="source") for letter in "TNO"}
+by_source = {letter: claims[claims.id.str[0] == letter].drop(columns="source") for letter in "TNBO"}
 show(by_source["T"].drop(columns="recipe"))
 
 # %% [markdown]
@@ -101,6 +105,12 @@ show(by_source["T"].drop(columns="recipe"))
 
 # %%
 show(by_source["N"])
+
+# %% [markdown]
+# ### The field's benchmarks
+
+# %%
+show(by_source["B"].drop(columns="recipe"))
 
 # %% [markdown]
 # ### Our own targets

@@ -35,8 +35,8 @@ import pandas as pd
 import torch
 from torch import nn
 
-from narith import NAC, NALU, NAU, NMU, NPU, Lab, RealNPU, Recipe, fits, plots
-from narith.lab import show_source
+from narith import NAC, NALU, NAU, NMRU, NMU, NPU, Lab, NACStar, RealNPU, Recipe, fits, iNALU, plots
+from narith.lab import show_source, sliders
 from narith.tasks import Arithmetic, Function
 from narith.units import discreteness
 
@@ -134,7 +134,7 @@ right.set_title("NALU (Figure 2.8): the two NACs share W")
 lab.figure("nac_and_nalu", fig)
 
 # %%
-show_source(NALU.gate, NALU.forward)
+show_source(NACStar.forward, NALU.gate, NALU.forward)
 ones = dict(W_hat=[20, 20], M_hat=[20, 20])
 print("gate open,   2 + 3:", by_hand(NALU(2, 1), [2, 3], **ones, G=[9, 9]))
 print("gate closed, 2 * 3:", by_hand(NALU(2, 1), [2, 3], **ones, G=[-9, -9]))
@@ -262,7 +262,26 @@ print(
 # %% [markdown]
 # The root of $-9$ is imaginary, so its real part is 0. The last line shows why the NPU is hard to
 # train on negative inputs: between whole powers the cosine swings, and each swing is a local
-# minimum. The thesis says that more parameters cure this. We test that on $x^2$, with its model
+# minimum.
+#
+# One weight, in three units. Watch the NPU's negative half as $w$ moves from 1 to 2.
+
+
+# %%
+def one_weight(w=1.5, g=1.0):
+    x = np.linspace(-2, 2, 81)[:, None]
+    fig, (axes,) = plots.panels(1, 3, (2.6, 2.2), sharey=True)
+    units = {NAU: dict(W=[w]), NMU: dict(W=[w]), RealNPU: dict(W_r=[w], g=[g])}
+    for ax, (unit, weights) in zip(axes, units.items(), strict=True):
+        ax.plot(x, by_hand(unit(1, 1), x, **weights), **plots.style(unit.__name__))
+        ax.set(title=unit.__name__, xlabel="x", ylim=(-4, 4))
+    return fig
+
+
+sliders(one_weight, w=(-2.0, 3.0, 0.05), g=(0.0, 1.0, 0.05))
+
+# %% [markdown]
+# The thesis says that more parameters cure this. We test that on $x^2$, with its model
 # and recipe from `12_simple_functions`, at several widths.
 
 # %%
@@ -292,6 +311,53 @@ lab.figure("npu_width", fig)
 # %% [markdown]
 # Width makes the NPU reliable, but not exact. At width 2 most seeds fail, though the best one finds
 # $x^2$ itself. The wide models all settle on a mixture of powers that is merely close.
+#
+# ## iNALU: the NALU, mended
+#
+# Two units came after those of the thesis. Schlör et al. (2020) answer both of the NALU's faults
+# above. The gate becomes a plain weight that ignores the input. The sign is worked out apart, by an NMU
+# on the inputs' signs. Each path also gets its own matrix.
+#
+# $$\mathbf y = \sigma(\mathbf g) \odot \mathbf W_a \mathbf x + (1 - \sigma(\mathbf g)) \odot \mathbf m \odot \mathbf s, \qquad
+# s_j = \prod_i \left(|W_{m,ji}| \operatorname{sign} x_i + 1 - |W_{m,ji}|\right)$$
+
+# %%
+show_source(iNALU.forward)
+print("-2 * 3:", by_hand(iNALU(2, 1), [-2, 3], **ones, g=[-20]))
+print("-2 + 3:", by_hand(iNALU(2, 1), [-2, 3], **ones, g=[20]))
+
+# %% [markdown]
+# Its gate is one choice for all inputs, and a seed that chooses wrongly early stays wrong.
+#
+# ## NMRU: an NMU that divides
+#
+# Mistry et al. (2021) offer an NMU each input's reciprocal as well, $\mathbf z = [\mathbf x, 1 / \mathbf x]$. It
+# multiplies the magnitudes, and takes the sign from the NPU's cosine.
+#
+# $$\mathbf y = \mathrm{NMU}_{\mathbf W}(|\mathbf z|) \odot \cos(\pi \mathbf W \mathbf 1[\mathbf z < 0])$$
+
+# %%
+show_source(NMRU.forward)
+print("-6 / 3:                     ", by_hand(NMRU(2, 1), [-6, 3], W=[1, 0, 0, 1]))
+print("0.001 / 3, one weight at 1%:", by_hand(NMRU(2, 1), [0.001, 3], W=[1, 0, 0.01, 1]))
+
+# %% [markdown]
+# The second answer should be 0.0003. Near zero a reciprocal is huge, so an unused one must have a weight of exactly 0.
+#
+# ## Which unit?
+#
+# | unit | $a \pm b$ | $ab$ | $a / b$ | $\sqrt a$ | signs of a product | pick it for |
+# |---|---|---|---|---|---|---|
+# | NAC | yes | | | | | history: the NAU does the same, exactly |
+# | NAU | yes | | | | | sums and differences |
+# | NMU | | yes | | | yes | products and polynomials |
+# | NMRU | | yes | yes | | yes | quotients, with gradient descent |
+# | RealNPU, NPU | | yes | yes | yes | yes | any power; with `narith.solve`, everything but sums |
+# | NAC* | | yes | yes | yes | no | history: it is the NALU's multiplying half |
+# | NALU | yes | yes | yes | yes | no | history |
+# | iNALU | yes | yes | yes | yes | yes | one layer that must choose its operation |
+#
+# A "yes" means that some weights express it. Whether training finds them is the subject of `30_single_module`.
 #
 # ## Verdicts
 

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Which units extrapolate simple functions?
 #
-# Thesis section 3.1. *Run time: under 10 seconds from stored runs; 4 core-minutes to retrain.*
+# Thesis section 3.1. *Run time: about 10 seconds from stored runs; 4 core-minutes to retrain.*
 #
 # > **The thesis claims** that small networks of arithmetic units, trained on $[-1.5, 1.5]$, stay
 # > right out to $\pm 3$ where a dense network does not: the NMU on polynomials, the NPU on $|x|$,
@@ -30,10 +30,13 @@ test_limit = 3.0  # 1.6 to 100: test out to here, which never retrains
 # %%
 import numpy as np
 import pandas as pd
+import sympy
 import torch
 from torch import nn
 
-from narith import NALU, NAU, NMU, NPU, Lab, Recipe, fits, plots
+from narith import NALU, NAU, NMU, NPU, EquationRegressor, Lab, Recipe, Study, fits, plots
+from narith.discovery import search
+from narith.discovery.reading import evaluate, rounded
 from narith.lab import show_source
 from narith.tasks import Function
 
@@ -204,6 +207,53 @@ plots.legend_below(fig)
 lab.figure("train_against_test", fig)
 
 # %% [markdown]
+# ## Our recipe
+#
+# Each of those models is too large to be exactly right. `EquationRegressor` tries small stacks of the same
+# units, from simple to complex, and fits them as `14_discover_parabola` explains. It gets the training grid
+# and its default settings, in three seeds, and we test the formula that it prints.
+
+
+# %%
+def discover(function, data, seed):
+    model = EquationRegressor(random_state=seed).fit(data[0], data[1][:, 0])
+    return {"formula": str(model.sympy()), "short": model.found_}
+
+
+cases = [
+    dict(function=f, data=tasks[f].on_grid, seed=seed)
+    for f in list(tasks)[: lab.budget(None, 5)]
+    for seed in range(lab.budget(3, 1))
+]
+(study,) = lab.study([Study("simple functions discovered", discover, cases, search.probe)]).values()
+found, rows = {}, []
+for f, each in study.table.groupby("function", sort=False):
+    (x, y), formulas = tasks[f].outside(test_limit), [*map(sympy.sympify, each.formula)]
+    mse = [np.square(evaluate(g, sympy.symbols("x0,"), x) - y[:, 0]).mean() for g in formulas]
+    found[f] = np.maximum(mse, 1e-20)  # below this is rounding
+    shown = rounded(formulas[0], 4) if each.short.iloc[0] else "no short formula fits"
+    rows.append(
+        (
+            f,
+            str(shown),
+            np.median(found[f]),
+            found[f].max(),
+            min(results[f][m].best_test for m in models),
+        )
+    )
+columns = [
+    "function",
+    "first seed's formula",
+    "median test MSE, from 1e-20",
+    "worst",
+    "best of the thesis's models",
+]
+lab.table("discovered", pd.DataFrame(rows, columns=columns))
+
+# %% [markdown]
+# Five formulas are exact. The logarithm has none, but the search finds the limit mentioned above: powers
+# very near 0, with large coefficients.
+#
 # ## Verdicts
 #
 # The thesis reports one run a model, so each claim is judged on the test MSE of the seed that was
@@ -258,6 +308,16 @@ holds = order[0] == "NPU" and order[-1] == "NMU"
 lab.claim(
     "T7", "On ln(x), as on sqrt(x), NPU is best and NMU worst", holds, ours=ours, recipe=recipe
 )
+for f, _, median, _, thesis_best in rows:
+    goal = thesis_best / 2 if f == "ln(x)" else 1e-10
+    lab.claim(
+        "O11",
+        f"Discovery extrapolates {f} with a test MSE under {goal:.2g}",
+        "beaten" if median < goal else "fails",
+        ours=f"median {median:.2g}; worst {found[f].max():.2g}",
+        recipe="ours",
+        published=f"its recipe gives us {thesis_best:.2g}",
+    )
 lab.finish()
 
 # %% [markdown]

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # A function with poles
 #
-# The end of thesis section 3.1. *Run time: a few seconds from stored runs; 2 core-minutes to retrain.*
+# The end of thesis section 3.1. *Run time: about 10 seconds from stored runs; 3 core-minutes to retrain.*
 #
 # $$f(x) = \frac{x^3}{(x - 0.5)(x + 0.5)} \tag{3.1}$$
 #
@@ -24,15 +24,19 @@ out = "out"  # where figures and tables go, from the project's root
 seeds = 25  # 1 to 1000
 steps = 80000  # 1 to 10000000
 rates = [0.01, 0.001, 0.0001]  # 1e-6 to 1: each model gets the one that validates best
+l1 = 0.01  # 0 to 10: for the attempt at a readable formula
 test_limit = 3.0  # 1.6 to 100: test out to here, which never retrains
 
 # %%
 import numpy as np
 import pandas as pd
+import sympy
 import torch
 from torch import nn
 
 from narith import NALU, NAU, NMU, NPU, Lab, Recipe, fits, plots
+from narith.discovery import seeds as solved
+from narith.discovery.reading import rounded
 from narith.lab import show_source
 from narith.tasks import Function
 
@@ -137,14 +141,69 @@ plots.legend_below(fig)
 lab.figure("learning_curves", fig)
 
 # %% [markdown]
-# ## Verdict
+# ## Reading the formula
 #
-# The claim holds if NPU and Dense have the two lowest test errors, and the NPU's is within ten
+# The thesis adds, in section 3.3, that L1 regularisation never gave it this function. We try its NPU
+# model with the penalty of `14_discover_parabola`. Each hidden unit is a factor with a root and an
+# exponent. A seed has the right form if the exponents add up, within a half, to 3 at $x = 0$, to $-1$ at
+# each pole, and to nothing elsewhere.
+
+# %%
+recipe = Recipe(
+    "rational NPU L1", models["NPU"], task, lr=chosen["NPU"], l1=l1, keep="last", **size
+)
+(sparse,) = lab.train([recipe]).values()
+
+
+def orders(model):
+    linear, npu = model.double().requires_grad_(False)
+    roots, exponents = -linear.bias / linear.weight[:, 0], npu.W_r[0] * (npu.g > 0.5)
+    near = [abs(roots - at) < 0.1 for at in (0, -0.5, 0.5)]
+    elsewhere = ~(near[0] | near[1] | near[2]) & (abs(roots) < 10)
+    return [*(exponents[at].sum().item() for at in near), exponents[elsewhere].abs().sum().item()]
+
+
+found = pd.DataFrame(
+    map(orders, sparse.models()), columns=["at 0", "at -0.5", "at 0.5", "elsewhere"]
+)
+has_form = (abs(found - [3, -1, -1, 0]) < 0.5).all(axis=1)
+table = found.agg(["median", "min", "max"]).T.round(3).assign(truth=[3, -1, -1, 0])
+lab.table("l1_exponents", table.rename_axis("sum of exponents"))
+
+# %% [markdown]
+# ### Our recipe
+#
+# The obstacle is the poles. To move a pole past a data point, the prediction there must pass through
+# infinity, and no squared error allows that. `narith.solve` begins by measuring errors as angles on a ring
+# where $+\infty$ meets $-\infty$, and holds the exponents at whole numbers, where the cosine is calm. It gets
+# the three-unit model from above, with random weights, and the 45 points.
+
+
+# %%
+def three_factors():
+    return nn.Sequential(nn.Linear(1, 3), NPU(3, 1))
+
+
+(ours,) = lab.study(
+    [solved.study("rational", three_factors, task.on_grid, lab.budget(seeds, 1))]
+).values()
+formulas, X = solved.formulas(ours, three_factors), sympy.Symbol("x")
+recovered = np.array([y == sympy.cancel(X**3 / (X**2 - sympy.Rational(1, 4))) for y in formulas])
+shown = pd.Series([str(rounded(y, 4)) for y in formulas], name="formula")
+lab.table("formulas", shown.value_counts().to_frame("seeds"))
+
+# %% [markdown]
+# ## Verdicts
+#
+# L1 leaves nearly every seed with blurred exponents, but one does have the form, so by our rule that claim
+# fails. `solve` returns the function itself.
+#
+# The claim about the models holds if NPU and Dense have the two lowest test errors, and the NPU's is within ten
 # times the published one. As before, we judge the seed that was best on validation.
 #
 # Half of it replicates: NPU and Dense do fit the training grid best, at or below the thesis's
-# errors, and the NPU alone is also right *between* the grid's points. But no seed of any model
-# extrapolates. The NPU's lowest test error is near the published one, yet nothing in the training
+# errors, and the NPU alone is also right *between* the grid's points. But with Adam no seed of
+# any model extrapolates. The NPU's lowest test error is near the published one, yet nothing in the training
 # range tells that seed from the others.
 
 # %%
@@ -156,6 +215,22 @@ lab.claim(
     ours="; ".join(f"{m} {results[m]}" for m in order),
     recipe="thesis, reconstructed",
     published="NPU 0.185; Dense 7.58",
+)
+lab.claim(
+    "T14",
+    "L1 does not recover the rational function",
+    not has_form.any(),
+    ours=f"{has_form.sum()} of {len(has_form)} seeds have its form",
+    recipe="thesis, reconstructed",
+    published="no model converged",
+)
+lab.claim(
+    "O10",
+    "solve returns exactly x^3 / (x^2 - 1/4) in 24 of 25 seeds",
+    "beaten" if recovered.mean() >= 0.96 else "fails",
+    ours=f"{recovered.sum()} of {len(recovered)}, in a median {ours.table.seconds.median():.1f} s",
+    recipe="ours",
+    published="not recovered",
 )
 lab.finish()
 

@@ -32,7 +32,7 @@ import pandas as pd
 import torch
 
 from narith import LSTM, NTM, Lab, Recipe, memory, ntm_report, plots
-from narith.lab import show_source
+from narith.lab import show_source, sliders
 from narith.ntm import TAPE, lstm_cell
 from narith.ntm_recipes import ADAM
 from narith.tasks import Copy, SequenceTask
@@ -243,17 +243,36 @@ M = torch.tensor(
 ).double()
 key, previous = torch.tensor([[-1, 0.8, 1, 0.6]]).double(), torch.eye(8).double()[[6]]
 
-w = {"previous w": previous, r"content, $\beta$ = 4": memory.content(M, key, beta=4)}
-w["gate, g = 0.8"] = memory.gate(w[r"content, $\beta$ = 4"], previous, g=0.8)
-w["shift, s = (0.1, 0.2, 0.7)"] = memory.shift(w["gate, g = 0.8"], torch.tensor([0.1, 0.2, 0.7]))
-w[r"sharpen, $\gamma$ = 4"] = head = memory.sharpen(w["shift, s = (0.1, 0.2, 0.7)"], gamma=4)
 
-fig, (axes,) = plots.panels(1, 5, (1.9, 1.9), sharey=True)
-for ax, (stage, weighting) in zip(axes, w.items(), strict=True):
-    ax.bar(range(8), weighting[0])
-    ax.set(title=stage, xlabel="row", xticks=range(8))
-axes[0].set_ylabel("weight")
-lab.figure("addressing", fig)
+def stages(beta=4.0, g=0.8, on=0.7, gamma=4.0):
+    """`on` is the weight of a shift by +1. The rest is split one to two between -1 and 0."""
+    s = torch.tensor([(1 - on) / 3, 2 * (1 - on) / 3, on], dtype=torch.float64)
+    w_c = memory.content(M, key, beta)
+    w_g = memory.gate(w_c, previous, g)
+    w_s = memory.shift(w_g, s)
+    return {
+        "previous w": previous,
+        rf"content, $\beta$ = {beta:g}": w_c,
+        f"gate, g = {g:g}": w_g,
+        f"shift, s(+1) = {on:g}": w_s,
+        rf"sharpen, $\gamma$ = {gamma:g}": memory.sharpen(w_s, gamma),
+    }
+
+
+def draw_stages(beta=4.0, g=0.8, on=0.7, gamma=4.0):
+    fig, (axes,) = plots.panels(1, 5, (1.9, 1.9), sharey=True)
+    for ax, (stage, weighting) in zip(axes, stages(beta, g, on, gamma).items(), strict=True):
+        ax.bar(range(8), weighting[0])
+        ax.set(title=stage, xlabel="row", xticks=range(8))
+    axes[0].set_ylabel("weight")
+    return fig
+
+
+*_, head = stages().values()
+lab.figure("addressing", draw_stages())
+
+# %%
+sliders(draw_stages, beta=(0, 20, 0.5), g=(0, 1, 0.05), on=(0, 1, 0.05), gamma=(1, 10, 0.5))
 
 # %% [markdown]
 # ### Reading and writing

@@ -181,6 +181,32 @@ x, _ = ntm_report.example(Copy((longest, longest)), count=100)
 lab.figure("memory_trace", ntm_report.memory_trace(runs["ntm-ff"], x[:1], most_rows=44))
 
 # %% [markdown]
+# The same machine at work on eight vectors. Each column of the lower panel is a row of memory.
+
+# %%
+short = ntm_report.traced(runs["ntm-ff"], ntm_report.example(Copy((8, 8)))[0])
+rows = np.roll(np.arange(128), 10)[:21]
+fig, ((heads,), (memory,)) = plots.panels(2, 1, (5, 1.5), sharex=True, height_ratios=[1, 2])
+writing, reading = (
+    heads.plot(np.zeros(21), "o-", label=f"{name} head")[0] for name in ("write", "read")
+)
+image = plots.heat(memory, np.zeros((21, 20)), limits=(-1, 1))
+heads.set(ylim=(-0.1, 1.1), ylabel="weighting")
+memory.set(xlabel="memory row", ylabel="contents")
+memory.set_xticks(range(0, 21, 5), rows[::5])
+plots.legend_below(fig)
+
+
+def draw(t):
+    heads.set_title(f"step {t}: " + ("input" if t < 8 else "delimiter" if t == 8 else "answer"))
+    writing.set_ydata(short.w_write[0, t, 0, rows].round(decimals=3))
+    reading.set_ydata(short.w_read[0, t, 0, rows].round(decimals=3))
+    image.set_data(short.memory[0, t][:, rows].round(decimals=3) + 0.0)
+
+
+lab.animation("memory_at_work", fig, draw, frames=17)
+
+# %% [markdown]
 # To put a number on it: how often is the row read for answer $t$ the row written for input $t$? A
 # controller may store or fetch a vector one step off, so we allow a fixed lag of one.
 

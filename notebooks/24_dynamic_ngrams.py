@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Dynamic N-grams
 #
-# Section 4.4 of Graves, Wayne and Danihelka (2014). *Run time: under 10 seconds from stored runs; 30 core-minutes to retrain.*
+# Section 4.4 of Graves, Wayne and Danihelka (2014). *Run time: about 10 seconds from stored runs; 63 core-minutes to retrain.*
 #
 # Predict the next bit of a sequence whose statistics are new each time. The model has to learn
 # *during* the sequence, by keeping counts.
@@ -23,7 +23,7 @@ retrain = False  # ignore the stored runs
 out = "out"  # where figures and tables go, from the project's root
 sequences = 96000  # 32 to 10000000: for each NTM of the paper's size
 small_sequences = 640000  # 32 to 10000000: for our smaller NTM
-lstm_sequences = 192000  # 32 to 10000000
+lstm_sequences = 1000000  # 32 to 10000000
 paper_sequences = 0  # 0 to 10000000: with the paper's recipe; 0 leaves it out
 test_length = 200  # 10 to 2000: changing it never retrains
 
@@ -102,8 +102,8 @@ runs = lab.train(recipes, prefix="dynamic ngrams")
 # %% [markdown]
 # ### Learning (the paper's Figure 13)
 #
-# The small NTM comes within a tenth of a bit of the optimum. The plain LSTM does far better than the
-# paper's 3 bits above it, and was still improving when we stopped it.
+# The small NTM comes within a tenth of a bit of the optimum. So, nearly, does the plain LSTM by the
+# end of the paper's million sequences, where the paper's was 3 bits above it.
 
 
 # %%
@@ -199,21 +199,21 @@ lab.table(
 # A difference counts when it exceeds two standard errors. We judge the NTM of the paper's size that
 # did better on validation.
 #
-# The NTM leads, but over an LSTM that had not levelled off, so that claim stays open. Equal contexts do
+# The NTM learns faster, and our small one ends ahead. The one of the paper's size trails the LSTM, but on
+# a tenth of its sequences, so that claim stays open. Equal contexts do
 # nearly always read the same row. Yet many sequences dwell on one or two contexts, so chance is high
 # as well, and the rule's factor of two is not met.
 
 # %%
-curve = runs["lstm"].curves["in range"][0]
-lately = curve[len(curve) * 4 // 5 - 1] - curve[-1]  # what the LSTM gained in its last fifth
-
 for recipe, pair in ntm_report.by_recipe(runs).items():
     m = min(pair, key=lambda m: runs[m].merit)
     (lead, error), (gap, gap_error) = difference(cost["lstm"], cost[m]), excess[m]
+    behind, ahead = ("lstm", m) if lead > 0 else (m, "lstm")
+    unfair = runs[behind].examples[-1] < runs[ahead].examples[-1]
     lab.claim(
         "N10",
         "On N-grams the NTM is slightly ahead of LSTM, and short of the optimum",
-        "inconclusive" if lately > error else lead > 2 * error and gap > 2 * gap_error,
+        "inconclusive" if unfair else lead > 2 * error and gap > 2 * gap_error,
         ours=f"{m} leads LSTM by {lead:.2f} +- {error:.2f} bits, and trails the optimum by {gap:.2f} +- {gap_error:.2f}",
         recipe=recipe,
         published="optimum 133, NTMs 133.5 to 134, LSTM 136 (from its plot)",

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Priority sort
 #
-# Section 4.5 of Graves, Wayne and Danihelka (2014). *Run time: under 10 seconds from stored runs; 29 core-minutes to retrain.*
+# Section 4.5 of Graves, Wayne and Danihelka (2014). *Run time: about 10 seconds from stored runs; 40 core-minutes to retrain.*
 #
 # See 20 vectors, each with a priority. Write out the 16 with the highest priorities, in order.
 #
@@ -22,7 +22,8 @@ budget = "full"  # full | quick: quick trains briefly and judges no claim
 retrain = False  # ignore the stored runs
 out = "out"  # where figures and tables go, from the project's root
 sequences = 250000  # 32 to 10000000: for each NTM of the paper's size
-small_sequences = 500000  # 32 to 10000000: for each of our smaller NTMs
+small_sequences = 500000  # 32 to 10000000: for our small ntm-lstm, and 60% more for ntm-ff
+small_seeds = 3  # 1 to 100: for our small ntm-ff
 lstm_sequences = 1000000  # 32 to 10000000
 paper_sequences = 0  # 0 to 10000000: with the paper's recipe; 0 leaves it out
 curriculum = 100000  # 0 to 10000000: the sequences over which lists grow from 4 to 20
@@ -65,8 +66,8 @@ lab.figure("example", fig)
 # %% [markdown]
 # ## The experiment
 #
-# Three models have the paper's sizes, and two are smaller NTMs of ours. Each has one seed. All five
-# get the same two aids: lists that grow from 4 items to 20, and priorities multiplied by 3 inside
+# Three models have the paper's sizes, and two are smaller NTMs of ours. The small feed-forward NTM has three
+# seeds, of which validation picks one, and the rest have one each. All five get the same two aids: lists that grow from 4 items to 20, and priorities multiplied by 3 inside
 # the model. Validation is always on the full task. The NTMs' keys are ten times stronger than
 # usual, and training rewinds to the best checkpoint whenever the validation cost doubles.
 
@@ -84,11 +85,14 @@ models = {
     # label: sizes, sequences, learning rate
     "ntm-ff": (dict(heads=8, hidden=512), sequences, 1e-3),
     "ntm-lstm": (dict(heads=5, layers=2), sequences, 2e-3),
-    "ntm-ff small": (dict(heads=2, hidden=128, rows=32), small_sequences, 2e-3),
+    "ntm-ff small": (dict(heads=2, hidden=128, rows=32), small_sequences * 8 // 5, 2e-3),
     "ntm-lstm small": (dict(heads=2, hidden=64, rows=32), small_sequences, 2e-3),
 }
+seeds = {"ntm-ff small": lab.budget(small_seeds, 1)}
 recipes = [
-    make(total).ours(m, lab.budget(total, 32000), sizes | aids, lr=lr, **training)
+    make(total).ours(
+        m, lab.budget(total, 32000), sizes | aids, lr=lr, seeds=seeds.get(m, 1), **training
+    )
     for m, (sizes, total, lr) in models.items()
     if "small" in m or not lab.quick
 ]
@@ -104,16 +108,20 @@ runs = lab.train(recipes, prefix="priority sort")
 # ### Learning (Figure 18)
 #
 # Costs are high while the lists are still growing, as validation uses full ones. Three of the four
-# NTMs then fall well below the paper's 19 bits, on half its sequences or fewer. The LSTM controller
+# NTMs then fall well below the paper's 19 bits, on fewer sequences. The LSTM controller
 # of the paper's size never finds a way to use its memory. Our LSTM baseline beats the paper's 58 bits.
 
 # %%
 lab.figure("learning_curves", ntm_report.learning_curves(runs, floor=0.1))
 
-found = {m: lab.test(run, PrioritySort(test_items)) for m, run in runs.items()}
+each_seed = {m: lab.test(run, PrioritySort(test_items)) for m, run in runs.items()}
+found = {m: {name: v[runs[m].best] for name, v in each_seed[m].items()} for m in runs}
 cost = {m: found[m]["cost"].mean() for m in runs}
 table = ntm_report.training_table(runs).set_index("model")
-table["test cost, bits"] = cost
+table["test cost, each seed"] = {
+    m: " ".join(f"{v:.3g}" for v in each_seed[m]["cost"].mean(1)) for m in runs
+}
+table["best on validation"] = cost
 table["standard error"] = {m: found[m]["cost"].std() / np.sqrt(found[m]["cost"].size) for m in runs}
 table["wrong bits of 128"] = {m: found[m]["wrong bits"].mean() for m in runs}
 lab.table("results", table)
@@ -181,7 +189,7 @@ lab.figure("memory_trace", ntm_report.memory_trace(runs[chosen], x[:1], head=int
 # The feed-forward NTM is far ahead of the LSTM. The stalled NTM is one seed with a quarter of the
 # paper's sequences, which is too little to refute the claim. The verdict on write location is about
 # our recipe: it shows that the paper's mechanism is not needed, not that its model did otherwise.
-# We miss our own target of 2 bits; the small feed-forward NTM was still improving when it stopped.
+# Two of our small feed-forward NTM's three seeds get under 2 bits, and the third stalls far above.
 
 # %%
 for recipe, pair in ntm_report.by_recipe(runs).items():

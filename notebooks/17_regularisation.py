@@ -1,0 +1,264 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Five ways to regularise a unit
+#
+# From the thesis's assignment. *Run time: a few seconds from stored runs; 2 core-minutes to retrain.*
+#
+# A unit extrapolates exactly, and can be read, only when its weights are exactly $-1$, 0 or 1. The field
+# has tried several ways to get them there.
+#
+# | method | what it does | from |
+# |---|---|---|
+# | none | | |
+# | L1 | adds $\lambda \sum \lvert w \rvert$ | the thesis |
+# | scheduled L1 | the same, with $\lambda$ rising over the training | Heim et al. 2020 |
+# | sparsity | adds $\lambda \operatorname{mean} \min(\lvert w \rvert, \lvert 1 - \lvert w \rvert \rvert)$, phased in late | Madsen and Johansen 2020 |
+# | clamp | puts each weight back in $[-1, 1]$, or $[0, 1]$ for the NMU, after each step | Madsen and Johansen 2020 |
+#
+# The papers combine them. Here each stands alone, on the same tasks and seeds, and then we add the last two together.
+
+# %% tags=["parameters"]
+budget = "full"  # full | quick: quick trains briefly and judges no claim
+retrain = False  # ignore the stored runs
+out = "out"  # where figures and tables go, from the project's root
+seeds = 25  # 1 to 100
+steps = 40000  # 100 to 10000000
+strengths = [0.0001, 0.01, 1.0]  # 0 to 1000: of each penalty
+
+# %%
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+from narith import NAU, NMU, Lab, Recipe, Study, benchmarks, plots
+from narith.jobs import train_steps
+from narith.learner import Learner
+from narith.tasks import Slices
+from narith.units import discreteness
+
+lab = Lab("17_regularisation", globals())
+steps, strengths = lab.budget(steps, 1000), strengths[-lab.budget(len(strengths), 1) :]
+
+# %%
+w = np.linspace(-1.5, 1.5, 61)
+fig, ((ax,),) = plots.panels(1, 1, (4.5, 2.2))
+ax.plot(w, abs(w), color=plots.RED, label="L1")
+ax.plot(w, np.minimum(abs(w), abs(1 - abs(w))), color=plots.BLUE, label="sparsity")
+ax.set(xlabel="weight", ylabel="penalty")
+plots.legend_below(fig)
+lab.figure("penalties", fig)
+
+# %% [markdown]
+# L1 has one minimum, so it can only shrink. The sparsity penalty has three, so early in training it
+# would trap each weight at the nearest, which is why it is phased in late.
+#
+# ## The experiment
+#
+# Both tasks have four inputs, $a = x_1 + x_2$ and $b = x_1 + x_2 + x_3 + x_4$, and two layers. The product
+# $ab$ is the ten-parameter task of `31_arithmetic_dataset`. The difference $a - b$ is linear, so endless
+# weights fit it and only the regulariser can choose. We keep the last weights, since the best on
+# validation may date from before the penalty. A seed succeeds with a test MSE under $10^{-5}$.
+
+
+# %%
+class Regularised:
+    def __init__(self, inputs, outputs, clamp, l1):
+        super().__init__(inputs, outputs)
+        self.l1 = l1
+        if not clamp:
+            self.bounds.clear()
+
+    def penalty(self):
+        return self.W.abs().sum() if self.l1 else discreteness(self.W)
+
+
+class Sum(Regularised, NAU):
+    pass
+
+
+class Product(Regularised, NMU):
+    pass
+
+
+def stack(operation, clamp, l1):
+    return nn.Sequential(
+        Sum(4, 2, clamp, l1), (Product if operation == "*" else Sum)(2, 1, clamp, l1)
+    )
+
+
+late = (steps * 4 // 10, steps * 7 // 10)
+methods = {
+    # name: clamped, L1, the steps over which the penalty rises
+    "none": (False, False, None),
+    "L1": (False, True, (0, 1)),
+    "scheduled L1": (False, True, (0, steps)),
+    "sparsity": (False, False, late),
+    "clamp": (True, False, None),
+    "clamp and sparsity": (True, False, late),
+}
+tasks = {op: Slices(op, inputs=4, a=(0, 2), b=(0, 4)) for op in ["*", "-"][: lab.budget(2, 1)]}
+
+
+def recipe(operation, method, strength, steps=steps):
+    clamp, l1, ramp = methods[method]
+    return Recipe(
+        f"regularise {benchmarks.WORDS[operation]} {method} {strength}",
+        partial(stack, operation, clamp, l1),
+        tasks[operation],
+        steps,
+        lab.budget(seeds, 3),
+        lr=3e-3,
+        cooldown=0.3,
+        keep="last",
+        checks=10,
+        penalty=strength,
+        ramp=ramp or (0, 1),
+    )
+
+
+settings = [
+    (op, m, s) for op in tasks for m in methods for s in (strengths if methods[m][2] else [0])
+]
+runs = lab.train(recipe(*setting) for setting in settings)
+results = pd.concat(
+    benchmarks.score(run, [tasks[op]], lambda task: 1e-5).assign(operation=op, method=m, strength=s)
+    for (op, m, s), run in zip(settings, runs.values(), strict=True)
+)
+measures = ["test MSE", "sparsity error"]
+results[measures] = results[measures].clip(lower=1e-9)  # below this is float32's rounding
+groups = results.groupby(["operation", "method", "strength"], sort=False)
+table = groups[measures].median().add_prefix("median ")
+table.insert(0, "success (95% interval)", groups.success.agg(benchmarks.rate))
+lab.table("methods", table)
+
+# %% [markdown]
+# ### The trade-off
+#
+# Medians over seeds, floored at $10^{-9}$. The two methods that have no strength are level lines.
+
+# %%
+colours = dict(
+    zip(
+        methods,
+        [plots.GREY, plots.RED, plots.ORANGE, plots.BLUE, plots.PINK, plots.GREEN],
+        strict=True,
+    )
+)
+fig, axes = plots.panels(2, len(tasks), (4, 2.3), sharex=True, sharey="row")
+for column, op in zip(axes.T, tasks, strict=True):
+    for ax, measure in zip(column, measures, strict=True):
+        for m in methods:
+            medians = np.broadcast_to(
+                table.sort_index().loc[op, m][f"median {measure}"], len(strengths)
+            )
+            ax.loglog(
+                sorted(strengths),
+                medians,
+                "o-" if methods[m][2] else ":",
+                color=colours[m],
+                label=m,
+            )
+        ax.set_ylabel(measure)
+    column[0].set_title(f"a {op} b")
+    column[1].set_xlabel("strength")
+plots.legend_below(fig, 6)
+lab.figure("trade_off", fig)
+
+# %% [markdown]
+# L1 buys nothing: weak, it changes little, and strong, it biases the fit. Scheduling it ends in the same
+# place. The clamp settles the product and leaves the difference fractional. The sparsity penalty settles
+# both, over a hundredfold range of strengths, and with the clamp the product no longer depends on its strength.
+#
+# ### The weights' paths
+#
+# All ten weights of one seed on the last task, at the middle strength.
+
+
+# %%
+def path(method, plan, seed):
+    learner = Learner(recipe(*plan))
+    state, thetas = learner.start([seed]), []
+    for start in range(0, learner.recipe.steps, learner.recipe.steps // 50):
+        thetas.append(state[0][0].numpy())
+        state = train_steps(learner, state, seed, range(start, start + learner.recipe.steps // 50))[
+            0
+        ]
+    return {"theta": np.array(thetas)}
+
+
+middle, op = strengths[len(strengths) // 2], list(tasks)[-1]
+cases = [dict(method=m, plan=(op, m, middle * bool(methods[m][2]), steps), seed=0) for m in methods]
+(paths,) = lab.study(
+    [
+        Study(
+            "regularise paths",
+            path,
+            cases,
+            lambda: [run.record["probe"]["steps"] for run in runs.values()],
+            seconds=10,
+        )
+    ]
+).values()
+
+fig, axes = plots.panels(2, 3, (3, 2), sharex=True, sharey=True)
+for ax, m, theta in zip(axes.flat, methods, paths["theta"], strict=True):
+    ax.plot(np.arange(len(theta)) * (steps // 50), theta, color=colours[m], linewidth=1)
+    ax.set(title=m, yticks=[-1, 0, 1])
+    ax.grid(axis="y")
+fig.supxlabel("step", size="medium")
+lab.figure("weight_paths", fig)
+
+# %% [markdown]
+# ## Verdict
+#
+# Does any setting make most seeds both right and discrete, with a sparsity error under 0.01, on every task?
+
+# %%
+both = results.assign(good=results.success & (results["sparsity error"] < 0.01))
+shares = (
+    both.groupby(["method", "strength", "operation"])
+    .good.mean()
+    .groupby(["method", "strength"])
+    .min()
+)
+best = shares.groupby("method").max().sort_values(ascending=False, kind="stable")
+lab.claim(
+    "O20",
+    "Some regulariser makes most seeds both right and discrete on both tasks",
+    "new" if best.max() > 0.5 else "fails",
+    ours="on the worse task, at the best strength: "
+    + "; ".join(f"{m} {share:.0%}" for m, share in best.items()),
+    recipe="ours",
+    published="not compared",
+)
+lab.finish()
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** Why can no L1 strength be exactly right?
+#
+# <details><summary>Answer</summary>
+#
+# At the exact weights the error's gradient is zero and the penalty's is not, so the minimum lies a little
+# closer to zero. The sparsity penalty has a kink at 1, which can hold a weight there.
+#
+# </details>
+#
+# **2.** Why does clamping alone make the product's weights discrete, but not the difference's?
+#
+# <details><summary>Answer</summary>
+#
+# The product needs weights whose product is 1, and the clamp leaves only $\pm 1$. The difference can be
+# shared between two hidden units in any proportion without touching the clamp.
+#
+# </details>

@@ -1,0 +1,248 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # One unit, one operation, nine ranges
+#
+# The single-module benchmark of Mistry et al. *Run time: about 20 seconds from stored runs; 13 core-minutes to retrain.*
+#
+# Can a unit learn the very operation that it was designed for, from two inputs, wherever they lie?
+#
+# > **The benchmark finds** that the NAU always can, and that the NMU cannot: on $[-1.2, -1.1]$ only
+# > 68% of its seeds learn to multiply. With eight irrelevant inputs, the NMRU divides in 91.6% of runs.
+
+# %% tags=["parameters"]
+budget = "full"  # full | quick: quick trains briefly and judges no claim
+retrain = False  # ignore the stored runs
+out = "out"  # where figures and tables go, from the project's root
+seeds = 25  # 1 to 100: for each range
+steps = 50000  # 100 to 10000000: and twice as many with irrelevant inputs
+
+# %%
+import pandas as pd
+import torch
+
+from narith import NAC, NALU, NAU, NMRU, NMU, NPU, Lab, NACStar, RealNPU, benchmarks, iNALU, plots
+from narith.benchmarks import WORDS, agrees, ranges, rate, summary, threshold
+from narith.lab import show, show_source
+from narith.units import Unit, uniform
+
+lab = Lab("30_single_module", globals())
+seeds, steps = lab.budget(seeds, 2), lab.budget(steps, 1000)
+
+# %% [markdown]
+# ## The protocol
+#
+# Adam, on fresh batches of 128. The checkpoint that is best on validation is tested on 10,000 points
+# from a wider range. It succeeds if it beats an ideal unit whose weights are off by $10^{-5}$.
+#
+# We depart in four small ways. Seeds of one range share their batches. We validate every 2,000 steps
+# on 1,000 points, where they do so twice as often on 10,000. The power units' L1 strength rises
+# linearly to its cap, not in tenfold jumps. The iNALU's penalty starts at step 10,000 whatever the loss.
+
+# %%
+show_source(threshold)
+late, early = (steps * 4 // 10, steps * 7 // 10), (0, steps * 4 // 10)
+
+
+def training(operation):
+    power = dict(lr=5e-3, penalty=1e-5 if operation == "*" else 1e-7, ramp=early)
+    return {
+        "NAU": dict(penalty=0.01, ramp=late),
+        "NMU": dict(penalty=10, ramp=late),
+        "NMRU": dict(lr=1e-2, clip_norm=1, penalty=10, ramp=late),
+        "iNALU": dict(clip_value=0.1, penalty=0.05, ramp=(steps // 5, steps // 5 + 1)),
+        "NPU": power,
+        "RealNPU": power,
+    }
+
+
+adders = {"NAU": NAU, "NAC": NAC, "NALU": NALU, "iNALU": iNALU}
+dividers = {
+    "NMRU": NMRU,
+    "RealNPU": RealNPU,
+    "NPU": NPU,
+    "NAC*": NACStar,
+    "NALU": NALU,
+    "iNALU": iNALU,
+}
+units = {"+": adders, "-": adders, "*": {"NMU": NMU} | dividers, "/": dividers}
+units = {op: dict(list(each.items())[: lab.budget(None, 1)]) for op, each in units.items()}
+theirs = pd.concat(
+    benchmarks.single_module(lab, units[op], op, training(op), seeds, steps) for op in units
+)
+
+# %% [markdown]
+# ## Our recipe
+#
+# `narith.solve` gets 256 rows from the training range and one model for everything. It is not told the
+# operation. **This is a different protocol**, with second-order steps and restarts chosen by their
+# training error, so it has its own row and does not rank the units.
+
+# %%
+show_source(benchmarks.two_sums, benchmarks.solve_once)
+every = [task for op in units for task in ranges(op)]
+irrelevant = ranges("/", inputs=10)
+solves = lab.study([
+    benchmarks.solved("single solve", every, lab.budget(seeds, 1), seconds=0.2, rows=256),
+    benchmarks.solved("single solve irrelevant", irrelevant, lab.budget(seeds, 1), seconds=0.3, rows=256),
+], prefix="single")  # fmt: skip
+ours = benchmarks.score_solved(solves["solve"], every, threshold).assign(unit="solve")
+results = pd.concat([theirs, ours])
+
+# %%
+fig, axes = plots.panels(2, 2, (4.8, 2.9), sharex=True, height_ratios=[5, 8])
+for ax, op in zip(axes.flat, units, strict=True):
+    part = results[results.operation == op]
+    plots.grid(ax, 100 * part.pivot_table("success", "unit", "range", sort=False), (0, 100))
+    ax.set_title(WORDS[op])
+fig.supxlabel("training range; each cell is the % of seeds that succeed", size="medium")
+lab.figure("success", fig)
+
+# %%
+lab.table("units", theirs.groupby(["operation", "unit"], sort=False).apply(summary))
+
+# %% [markdown]
+# The clamped units are the reliable ones: the NAU and the NMRU never fail here. The NAC and the NALU are
+# still creeping towards 1 when the steps run out, as their late "solved at" shows. The power units must
+# hit an exponent to five digits, with no clamp to hold it there.
+#
+# ### Beside the published rates
+#
+# Rates for each range were found only for the NMU and the NAU, and are read from a plot.
+
+# %%
+published = {"[-2, -1]": 80, "[-1.2, -1.1]": 68}
+nmu = theirs[theirs.unit == "NMU"].groupby("range", sort=False)
+table = nmu.apply(summary)
+table.insert(0, "published %", [published.get(name, 100) for name in table.index])
+lab.table("nmu", table)
+
+# %% [markdown]
+# ## Division among eight irrelevant inputs
+#
+# Here success is a test MSE under $10^{-5}$, as in the authors' study of division.
+
+# %%
+long = {
+    "NMRU": training("/")["NMRU"] | dict(ramp=(steps, steps * 3 // 2)),
+    "RealNPU": training("/")["RealNPU"],
+}
+chosen = {name: dividers[name] for name in list(long)[: lab.budget(None, 1)]}
+crowded = benchmarks.single_module(lab, chosen, "/", long, seeds, 2 * steps, 10, lambda task: 1e-5)
+ours_crowded = benchmarks.score_solved(solves["solve irrelevant"], irrelevant, lambda task: 1e-5)
+table = crowded.groupby("unit", sort=False).apply(summary)
+table.insert(0, "published %", {"NMRU": 91.6, "RealNPU": 70.2})
+lab.table("irrelevant_inputs", table)
+
+# %% [markdown]
+# The NMRU replicates. Our RealNPU falls short, and we judge no claim on it: the published figure is our
+# inference from an abstract, and our L1 schedule is not theirs.
+#
+# What our recipe cost, on both tasks:
+
+# %%
+both = pd.concat(
+    [ours.assign(task=ours.operation.map(WORDS)), ours_crowded.assign(task="divide, 8 irrelevant")]
+)
+table = both.groupby("task", sort=False).agg(
+    **{
+        "solve: success (95% interval)": ("success", rate),
+        "rows seen": ("rows", "max"),
+        "median restarts": ("restarts", "median"),
+        "median seconds": ("seconds", "median"),
+        "most seconds": ("seconds", "max"),
+    }
+)
+lab.table("solve", table)
+
+# %% [markdown]
+# ## Your own unit
+#
+# Define it in a cell and make one call. This one is an NMU whose
+# weights pass through a sigmoid in place of a clamp. The published rule for success applies unchanged.
+
+
+# %%
+class SigmoidNMU(Unit):
+    def __init__(self, in_features, out_features):
+        super().__init__(in_features, out_features)
+        self.V = uniform(self.shape, -1, 1)
+
+    @property
+    def W(self):
+        return torch.sigmoid(4 * self.V)
+
+    def forward(self, x):
+        a, b = (self.W * x[..., None, :] + 1 - self.W).unbind(-1)
+        return a * b
+
+
+mine = benchmarks.single_module(lab, {"SigmoidNMU": SigmoidNMU}, "*", seeds=seeds, steps=steps)
+show(pd.concat([theirs[theirs.operation == "*"], mine]).groupby("unit", sort=False).apply(summary))
+
+# %% [markdown]
+# ## Verdicts
+#
+# A published rate holds if its 95% interval overlaps ours. Our records are over the best that we found published.
+
+# %%
+source = "Mistry et al."
+nau = theirs[(theirs.unit == "NAU") & (theirs.operation == "+")].success
+nmru = crowded[crowded.unit == "NMRU"].success
+matches = [agrees(part.success, published.get(name, 100), 25) for name, part in nmu]
+for claim, holds, found, figure in [
+    ("The NAU adds on every range", agrees(nau, 100, 225), rate(nau), "100%"),
+    (
+        "The NMU's rate of multiplying, by range",
+        all(matches),
+        f"{sum(matches)} of 9 ranges agree",
+        "68% to 100%",
+    ),
+    ("The NMRU divides among irrelevant inputs", agrees(nmru, 91.6, 225), rate(nmru), "91.6%"),
+]:
+    lab.claim("B1", claim, holds, ours=found, recipe="theirs", published=figure, source=source)
+
+cells = ours.groupby(["operation", "range"]).success.mean()
+lab.claim(
+    "O17",
+    "solve succeeds in every cell of the single-module benchmark",
+    "beaten" if cells.min() == 1 else "fails",
+    ours=f"{(cells == 1).sum()} of {len(cells)} cells at 100%",
+    recipe="ours",
+    published="NMU 68% on its worst range",
+)
+lab.claim(
+    "O18",
+    "solve divides among eight irrelevant inputs in 99% of runs",
+    "beaten" if ours_crowded.success.mean() >= 0.99 else "fails",
+    ours=rate(ours_crowded.success),
+    recipe="ours",
+    published="91.6%",
+)
+lab.finish()
+
+# %% [markdown]
+# ## Exercises
+#
+# **1.** Why is $[-1.2, -1.1]$ hard for the NMU? Try $W = (0, 0)$ by hand.
+#
+# <details><summary>Answer</summary>
+#
+# Every product is near 1.3, and $W = (0, 0)$ gives 1, which is close. Between there and $(1, 1)$ each
+# factor $Wx + 1 - W$ passes through zero, so a ridge divides the two, and a seed stays on its own side.
+#
+# </details>
+#
+# **2.** NAC* multiplies on $[-20, -10]$ but not on $[-2, 2]$. Why?
+#
+# <details><summary>Answer</summary>
+#
+# It sees only $|x|$ and its output is positive. Two negative numbers happen to have a positive product.
+#
+# </details>
