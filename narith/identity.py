@@ -7,6 +7,7 @@ keeps runs and a changed formula does not. Only a reader's own code is known by 
 import dataclasses
 import inspect
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,7 +26,8 @@ PLAIN = (bool, int, float, str, type(None))
 
 def _foreign(thing: Any) -> bool:
     home = (thing.__module__ or "").partition(".")[0]
-    return home not in {"narith", "torch", "numpy", "builtins", "abc"}
+    # The standard library's source differs between Pythons, and may be frozen out of reach.
+    return home not in {"narith", "torch", "numpy", *sys.stdlib_module_names}
 
 
 def _code(thing: Any, seen: set[int]) -> Iterator[str]:

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Two hidden sums among a hundred inputs
 #
-# The arithmetic data set of Madsen and Johansen (2020). *Run time: about 10 seconds from stored runs; 31 core-minutes to retrain.*
+# The arithmetic data set of Madsen and Johansen (2020). *Run time: about 10 seconds from stored runs; 30 core-minutes to retrain.*
 #
 # The target is an operation on $a$ and $b$, the sums of two overlapping slices of the input. A first
 # layer must find the slices while a second finds the operation.

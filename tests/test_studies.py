@@ -9,7 +9,7 @@ import pytest
 import torch
 from distributed import LocalCluster
 
-from narith import NAU, NMU, NTM, Recipe, Study, benchmarks, cli, digits, mnist
+from narith import NAU, NMU, NTM, Recipe, Study, benchmarks, cli, digits, identity, mnist
 from narith.errors import NarithError
 from narith.learner import learner_kind
 from narith.pools import Cores
@@ -37,6 +37,11 @@ def test_a_study_is_stored_and_known_by_its_cases_and_probe(tmp_path):
     ]:
         with pytest.raises(NarithError, match=message):
             Store(tmp_path, None).studies([replace(study, **change)])
+
+
+def test_the_standard_library_is_no_part_of_a_key():
+    assert identity.source(os.path.join) == ""
+    assert identity.source(power) != ""
 
 
 def test_each_seed_learns_its_own_task(tmp_path):
