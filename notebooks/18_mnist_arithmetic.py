@@ -196,7 +196,7 @@ lab.table(
 )
 
 # %% [markdown]
-# Where the NAU and the NMU learn, their curves lie under the dashed one: they calculate exactly, at any
+# Where the NAU and the NMU learn, their curves coincide with the dashed one: they calculate exactly, at any
 # length, and a sum's relative error even falls as misreadings cancel. The NAU does not learn in every seed.
 # The LSTM matches them on three digits and is lost by ten.
 #

@@ -253,7 +253,7 @@ plots.legend_below(fig)
 lab.figure("degradation", fig)
 
 # %% [markdown]
-# It needs about twice as many rows as weights, and noise under a hundredth of the targets' spread. Beyond
+# It needs about twice as many rows as weights, and noise of at most a thousandth of the targets' spread. Beyond
 # either limit it fails, by the same threshold that it otherwise passes with room to spare.
 #
 # ## Verdicts
