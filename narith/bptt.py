@@ -1,7 +1,7 @@
 """Backpropagation through time over one compiled step, for sequences of any length.
 
 It serves any module with `start(batch) -> state` and `step(x, state) -> (y, state)`. The backward
-pass recomputes each step from its stored state, so it keeps little and compiles only once.
+pass recomputes what it needs from the states on either side, so it keeps little and compiles once.
 """
 
 import math
@@ -30,12 +30,11 @@ class _Step(nn.Module):
 class Unrolled:
     """Stands in for a recurrent module: the same outputs and, unless clipped, gradients."""
 
-    def __init__(
-        self, model: Any, speed_up: Callable[[TensorFunction], TensorFunction], clip: float
-    ) -> None:
+    def __init__(self, model: Any, speed_up: Callable[..., TensorFunction], clip: float) -> None:
         self.model, module = model, _Step(model)
         names, self.weights = zip(*module.named_parameters(), strict=True)
         n, k = len(names), len(model.start(1))
+        m = k + n + k
 
         def step(*args: Tensor) -> list[Tensor]:
             """(weights, state, x) -> (y, state)"""
@@ -44,15 +43,16 @@ class Unrolled:
             return outputs
 
         def step_back(*args: Tensor) -> list[Tensor]:
-            """(d weights so far, d state, d y, weights, state, x) -> (d weights, d state)"""
-            so_far, d_state, d_y, inputs = args[:n], args[n : n + k], args[n + k], args[n + k + 1 :]
-            pull_back = vjp(lambda *primals: step(*primals, inputs[-1]), *inputs[:-1])[1]
+            """(state after, d weights so far, d state, d y, weights, state, x)
+            -> (state after, d weights, d state)"""
+            so_far, d_state, (d_y, *inputs, x) = args[k : k + n], args[k + n : m], args[m:]
+            (_, *after), pull_back = vjp(lambda *primals: step(*primals, x), *inputs)[:2]
             d = pull_back([d_y, *d_state])
             limit = clip / len(d_y)  # the loss is a mean, and the limit is for one sequence
             d_before = d[n:] if limit == math.inf else [g.clamp(-limit, limit) for g in d[n:]]
-            return [*(a + b for a, b in zip(so_far, d[:n], strict=True)), *d_before]
+            return [*after, *(a + b for a, b in zip(so_far, d[:n], strict=True)), *d_before]
 
-        self.step, self.step_back = speed_up(step), speed_up(step_back)
+        self.step, self.step_back = speed_up(step), speed_up(step_back, known=k)
 
     def __call__(self, x: Tensor) -> Tensor:
         start = (tensor.contiguous() for tensor in self.model.start(len(x)))
@@ -68,15 +68,17 @@ class _ThroughTime(torch.autograd.Function):
         weights, state = plain[:n], plain[n:]
         ctx.model, ctx.tape = model, []
         for x_t in x.transpose(0, 1).contiguous():
+            before = (*weights, *state, x_t)
+            y, *state = model.step(*before)
             if record:
-                ctx.tape.append((*weights, *state, x_t))
-            y, *state = model.step(*weights, *state, x_t)
+                ctx.tape.append((before, state))
             ys.append(y)
         return torch.stack(ys, 1)
 
     @staticmethod
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        d = [torch.zeros_like(tensor) for tensor in ctx.tape[0][:-1]]
+        d = [torch.zeros_like(tensor) for tensor in ctx.tape[0][0][:-1]]
         for d_y in reversed(d_outputs[0].transpose(0, 1).contiguous().unbind()):
-            d = ctx.model.step_back(*d, d_y, *ctx.tape.pop())
+            before, after = ctx.tape.pop()
+            d = ctx.model.step_back(*after, *d, d_y, *before)
         return None, None, None, *d

@@ -48,6 +48,18 @@ def has_bfloat16() -> bool:
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
+def unrolls(recipe: Recipe) -> bool:
+    """Whether the model has a `step` that can be recomputed, which one with dropout cannot."""
+    model: Any = recipe.build(0)
+    if not (hasattr(model, "start") and hasattr(model, "step")):
+        return False
+    x = tensors(recipe.task.sample(np.random.default_rng([PROBE]), 2))[0][:, 0]
+    with torch.random.fork_rng(devices=[]):
+        before = torch.get_rng_state()
+        model.step(x, model.start(2))
+        return torch.equal(before, torch.get_rng_state())
+
+
 class Objective(nn.Module):
     """The task's cost plus the recipe's penalties, for one seed."""
 
@@ -86,7 +98,7 @@ class Learner:
         self.weights = weights_of(self.model)
         if not any(weight.requires_grad for weight in self.weights.values()):
             raise NarithError(f"The model of {recipe.name!r} has no weights to train.")
-        self.speed_up = compiler.compiled if fast else lambda function: function
+        self.speed_up = compiler.compiled if fast else compiler.eager
         self.half = (
             recipe.bfloat16 and dtype == torch.float32 and device == "cpu" and has_bfloat16()
         )
@@ -130,14 +142,14 @@ class Learner:
 
     @cached_property
     def _forward(self) -> Callable[[Tensor], Tensor]:
-        recurrent = hasattr(self.model, "start") and hasattr(self.model, "step")
-        if recurrent and (self.fast or self.recipe.clip_back < math.inf):
+        if (self.fast or self.recipe.clip_back < math.inf) and unrolls(self.recipe):
             return Unrolled(self.model, self.speed_up, self.recipe.clip_back)
         return self.model
 
     def _output(self, theta: Tensor, x: Tensor) -> Tensor:
-        for name, view in unflatten(self.model, theta[0]).items():
-            self.weights[name].data = view  # a view, so that running statistics land in theta
+        weights = self.weights.values()
+        for weight, part in zip(weights, theta[0].split([w.numel() for w in weights]), strict=True):
+            weight.data = part.view_as(weight)  # a view, so that running statistics land in theta
         with torch.autocast("cpu", enabled=self.half):
             return self._forward(x).to(self.dtype)
 

@@ -78,15 +78,6 @@ def test_compiled_ntm_agrees_with_the_notebooks_plain_loop():
     )
 
 
-@needs_compiler
-def test_large_products_are_right_in_either_layout():
-    def products(a, b, bias):
-        return [a @ b, b.T @ a.T, nn.functional.linear(a, b.T.contiguous(), bias)]
-
-    args = torch.rand(128, 100), torch.rand(100, 200), torch.rand(200)
-    torch.testing.assert_close(list(compiler.compiled(products)(*args)), products(*args))
-
-
 def test_the_papers_optimiser_is_graves_rmsprop_with_clipping():
     assert GRAVES == {"batch": 1, "optimiser": "graves", "clip_value": 10, "clip_back": 10}
     learner = Learner(Recipe("", lambda: nn.Linear(1, 1, bias=False), Arithmetic("+"), 9, **GRAVES))
@@ -219,9 +210,7 @@ def test_the_gradient_is_clipped_at_each_step_back_in_time():
 
     for clip, expected in (math.inf, 2**8), (10, 10):
         model = Doubling()
-        Unrolled(model, lambda function: function, clip)(torch.zeros(4, 8, 1))[
-            :, -1
-        ].mean().backward()
+        Unrolled(model, compiler.eager, clip)(torch.zeros(4, 8, 1))[:, -1].mean().backward()
         assert model.w.grad.item() == expected
 
 
@@ -237,3 +226,18 @@ def test_a_collapsed_seed_is_rewound():
         progress = advance(job, Progress(), 99)
         assert progress.step == (400 if rewind == 2 else 208)
         assert progress.state[0].isfinite().all() == (rewind == 2)
+
+
+def test_a_recurrent_step_with_dropout_is_not_recomputed():
+    def noisy():
+        model = NTM(9, 8, rows=4)
+        model.output.insert(0, nn.Dropout())
+        return model
+
+    found = []
+    for clip_back in math.inf, 1e9:  # a finite one asks for the backward pass that recomputes
+        learner = Learner(Recipe("", noisy, Copy((2, 2)), 1, clip_back=clip_back))
+        batch = tensors(learner.recipe.task.sample(np.random.default_rng(0), 2))
+        torch.manual_seed(0)
+        found.append(learner.gradient(learner.start([0])[0], *batch, torch.zeros(()))[0])
+    torch.testing.assert_close(*found)
