@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -25,34 +26,29 @@ OPTIONS = {
     "cpp.use_decompose_tanh": True,
     "compile_threads": 1,  # the other cores are training
 }
+# Lines of the C++ that Inductor writes around its kernels.
+ALLOCATION = r"((AtenTensorHandle (buf\d+)_handle;)\s+(.*empty_strided.*)\s+(RAII.*))"
+VIEW = r"auto (buf\d+) = (?:std::move|\w+\(reinterpret_tensor_wrapper)\("
+HARMLESS = rf"\s*(//|RAII\w+ buf|{VIEW}|cpp_fused|AOTI\w+\(aoti_torch_cpu_\w+_out\(|\w+\.reset)"
+
+
+def _with_views(code: str, name: str) -> list[str]:
+    views = re.findall(rf"{VIEW}{name}\b", code)
+    return [name, *(other for view in views for other in _with_views(code, view))]
 
 
 def keep_scratch(code: str) -> str:
-    """Make intermediate tensors static: an NTM's step would allocate and free over 100.
-
-    Whatever may share its storage with a result is still allocated afresh.
-    """
-    results: set[str] = set()
-    for line in reversed(code.splitlines()):
-        names = set(re.findall(r"buf\d+", line))
-        if "output_handles" in line or (names & results and "cpp_fused" not in line):
-            results |= names
-    allocations = r"(AtenTensorHandle (buf\d+)_handle;)\s+(.*empty_strided.*)\s+(RAII.*)"
-    for whole, declare, name, allocate, own in re.findall(f"({allocations})", code):
-        if name not in results:
+    """Make static each tensor that only kernels see: an NTM's step would allocate over 100."""
+    for whole, declare, name, allocate, own in re.findall(ALLOCATION, code):
+        names = "|".join(_with_views(code, name))
+        uses = filter(re.compile(rf"\b({names})\b").search, code.splitlines())
+        if all(re.match(HARMLESS, line) for line in uses):
             once = f"static {declare} if (!{name}_handle) {{ {allocate} }} static {own}"
-            code = _keep_views(code.replace(whole, once), name)
+            code = code.replace(whole, once)
+            code = re.sub(rf"auto ({names}) = std::move\((\w+)\)", r"auto& \1 = \2", code)
+            code = re.sub(rf"auto ({names}) =", r"static auto \1 =", code)
+            code = re.sub(rf"\b({names})\.reset\(\);", "", code)
     return code
-
-
-def _keep_views(code: str, name: str) -> str:
-    """Never free this tensor, nor the others that lie in its storage."""
-    for other in re.findall(rf"auto (\w+) = std::move\({name}\)", code):
-        code = code.replace(f"auto {other} = std::move({name})", f"auto& {other} = {name}")
-        code = _keep_views(code, other)
-    for other in re.findall(rf"auto (\w+) = \w+\(reinterpret_tensor_wrapper\({name},", code):
-        code = _keep_views(code.replace(f"auto {other} =", f"static auto {other} ="), other)
-    return re.sub(rf"\b{name}\.reset\(\);", "", code)
 
 
 class _Wrapper(CppWrapperCpu):
@@ -71,8 +67,11 @@ def trace(
 
 def build(graph: GraphModule, example: Sequence[Tensor]) -> Callable[..., Sequence[Tensor]]:
     """The generated code itself, without the layers that autograd would need around it."""
-    ours = patch.object(CppWrapperCpu, "create", lambda *_: _Wrapper())
-    with torch._inductor.config.patch(OPTIONS), ours:
+    with (
+        torch._inductor.config.patch(OPTIONS),
+        patch.object(CppWrapperCpu, "create", lambda *_: _Wrapper()),
+        torch.compiler.config.patch(cache_key_tag=Path(__file__).read_text("utf-8")),
+    ):
         graph = trace(torch.func.functionalize(graph), example, select_decomp_table())
         graph.graph.eliminate_dead_code()
         graph.recompile()
