@@ -19,7 +19,7 @@ figures: $(READY)
 	$(RUN) narith reproduce $(NOTEBOOKS)
 
 test: $(READY)
-	$(RUN) pytest
+	$(RUN) pytest -n auto --maxprocesses 4 --dist worksteal
 	$(RUN) narith verify $(NOTEBOOKS)
 
 lab: $(READY)
@@ -40,7 +40,6 @@ setup: $(READY)
 
 .conda/.ready: environment.yml pyproject.toml
 	"$(CONDA)" env $(if $(wildcard .conda/conda-meta),update,create --yes) -p "$(CURDIR)/.conda" -f environment.yml
-	$(RUN) python -m pip install --quiet --no-deps --no-build-isolation -e .
 	$(RUN) python -c "import matplotlib.pyplot"
 	touch $@
 

@@ -26,12 +26,15 @@ dependencies:
   - papermill=2.7.0
   - pooch=1.9.0
   - pytest=9.1.1
+  - pytest-xdist=3.8.0
   - pytorch-cpu=2.13.0
   - ruff=0.16.9
   - safetensors=0.8.0
   - scikit-learn=1.9.1
   - scipy=1.17.1
+  - selenium=4.51.0
   - sympy=1.14.0
   - threadpoolctl=3.7.0
   - torchdiffeq=0.2.2
   - tqdm=4.70.1
+  - pip: ["-e ."] # narith itself, so that this file is all that Binder needs

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy.stats import binomtest
 from torch import nn
 
 from narith import fits
 from narith.discovery import solving
 from narith.discovery.levenberg import Stack
+from narith.discovery.seeds import solve_seed
 from narith.lab import Lab
 from narith.recipe import Recipe
 from narith.runs import RecipeRun
 from narith.studies import Study, StudyRun
-from narith.tasks import Each, Slices
+from narith.tasks import Batch, Each, Slices
 from narith.tasks.base import TRAINING
 from narith.units import NAU, RealNPU
 
@@ -55,16 +55,9 @@ def sparsity_errors(run: RecipeRun) -> np.ndarray:
     model, found = run.build(0), []
     for row in range(len(run.record["seeds"])):
         units = run.load_into(model, row).double().modules()
-        W = torch.cat(
-            [
-                getattr(u, name).detach().flatten().abs()
-                for u in units
-                for name in ("W", "W_r")
-                if hasattr(u, name)
-            ]
-            or [torch.tensor([torch.nan])]
-        )
-        found.append(float(torch.minimum(W, (1 - W).abs()).max()))
+        matrices = [getattr(u, name) for u in units for name in ("W", "W_r") if hasattr(u, name)]
+        errors = [torch.minimum(W.abs(), (1 - W.abs()).abs()).max().item() for W in matrices]
+        found.append(np.max(errors or np.nan))
     return np.array(found)
 
 
@@ -91,6 +84,8 @@ def score(
 
 def interval(successes: Any) -> tuple[float, float]:
     """Wilson's, at 95%."""
+    from scipy.stats import binomtest  # slow to import
+
     low, high = binomtest(int(np.sum(successes)), len(successes)).proportion_ci(method="wilson")
     return float(low), float(high)
 
@@ -148,23 +143,24 @@ def two_sums(inputs: int) -> nn.Module:
     return nn.Sequential(NAU(inputs, 2, clamp=False), RealNPU(2, 1)).double()
 
 
-def solve_once(
-    task: Slices, seed: int, rows: int, noise: float = 0, rounds: int = 100
-) -> dict[str, Any]:
-    """`solve` is given the rows and nothing else. Noise is relative to the targets' spread."""
+def draw(task: Slices, rows: int, noise: float, seed: int) -> Batch:
+    """Training rows, with noise relative to the targets' spread."""
     rng = np.random.default_rng([TRAINING, seed])
     x, y = task.at(rng.uniform(*task.train, (rows, task.inputs)))
-    torch.manual_seed(seed)
-    model = two_sums(task.inputs)
-    solution = solving.solve(model, x, y + noise * y.std() * rng.normal(size=y.shape), rounds, seed)
-    return {"restarts": solution.restarts, "theta": Stack(model).theta.astype(np.float32)}
+    return x, y + noise * y.std() * rng.normal(size=y.shape)
 
 
 def solved(
-    name: str, tasks: Sequence[Slices], seeds: int, seconds: float = 1, **settings: Any
+    name: str, tasks: Sequence[Slices], seeds: int, rows: int, noise: float = 0, rounds: int = 100
 ) -> Study:
-    cases = [dict(task=task, seed=seed, **settings) for task in tasks for seed in range(seeds)]
-    return Study(name, solve_once, cases, solving.probe, seconds)
+    model = partial(two_sums, tasks[0].inputs)
+    cases = [
+        dict(model=model, data=partial(draw, task, rows, noise), seed=seed, rounds=rounds)
+        for task in tasks
+        for seed in range(seeds)
+    ]
+    trial = partial(solve_seed, dtype="f4")  # thousands of them are stored
+    return Study(name, trial, cases, solving.probe, seconds=0.2 + tasks[0].inputs / 80)
 
 
 def score_solved(

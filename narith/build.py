@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from subprocess import run
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 from narith import pairs
 from narith.errors import NarithError
 from narith.files import SCORECARD, Project, read, read_manifest, to_json, write
+from narith.pools import Cores
 
 
 def each_notebook(names: Sequence[str], work: Callable[[str], str], at_once: int) -> list[str]:
@@ -43,7 +44,9 @@ def stage(project: Project, name: str, scratch: Path) -> dict[str, str]:
     if (project.figures / name).is_dir():
         shutil.copytree(project.figures / name, scratch / name)
     inherited = {k: v for k, v in os.environ.items() if k not in ("NARITH_SEED", "PYTEST_ADDOPTS")}
-    return inherited | {"NARITH_OUT": str(scratch), "NARITH_STORED_ONLY": "1"}
+    source = pairs.inputs(pairs.load(project.notebooks / f"{name}.py"))
+    settings = {"NARITH_OUT": str(scratch), "NARITH_SOURCE": source, "NARITH_STORED_ONLY": "1"}
+    return inherited | settings
 
 
 def _papermill(script: Path, parameters: dict[str, Any], environment: dict[str, str]) -> bytes:
@@ -52,16 +55,9 @@ def _papermill(script: Path, parameters: dict[str, Any], environment: dict[str, 
     with tempfile.TemporaryDirectory() as folder:
         source, result, error = (Path(folder, n) for n in ("in.ipynb", "out.ipynb", "error"))
         source.write_bytes(pairs.tidy(notebook))
-        command = [
-            sys.executable,
-            "-m",
-            "narith.execute",
-            source,
-            result,
-            error,
-            to_json(parameters).decode(),
-        ]
-        if run(command, cwd=script.parent, env=environment, check=False).returncode:  # type: ignore[arg-type]
+        arguments = map(str, [source, result, error, to_json(parameters).decode()])
+        command = [sys.executable, "-m", "narith.execute", *arguments]
+        if run(command, cwd=script.parent, env=environment, check=False).returncode:
             raise NarithError(error.read_text("utf-8") if error.exists() else "It was stopped.")
         return pairs.tidy(pairs.load(result))
 
@@ -95,20 +91,18 @@ class Experiment:
     project: Project
     out: Path
     runs: Path
-    jobs: int
-    seed: int = 0
-    parameters: dict[str, dict[str, Any]] = field(default_factory=dict)
-    device: str = "cpu"
-    scheduler: str = ""
+    cores: Cores
+    seed: int
+    parameters: dict[str, dict[str, Any]]
 
     def build(self, name: str) -> str:
         settings = {
             "OUT": self.out,
             "RUNS": self.runs,
-            "JOBS": self.jobs,
+            "JOBS": self.cores.count,
             "SEED": self.seed,
-            "DEVICE": self.device,
-            "SCHEDULER": self.scheduler,
+            "DEVICE": self.cores.device,
+            "SCHEDULER": self.cores.scheduler,
             "STORED_ONLY": "",
         }
         environment = dict(os.environ) | {f"NARITH_{k}": str(v) for k, v in settings.items()}
@@ -182,7 +176,7 @@ def experiment(
         print(*changes, "Publishing.", sep="\n")
         before = _runs_in_use(project)
         work.adopt_runs(names)
-        problems = reproduce(project, names, work.jobs)
+        problems = reproduce(project, names, work.cores.count)
         _retire(project, before - _runs_in_use(project), project.root / "out/runs")
     else:
         print(f"Notebooks, figures and tables are in {work.out}.")

@@ -43,10 +43,8 @@ def reproduce(args: argparse.Namespace) -> None:
     project = Project.current()
     names = project.choose(args.notebooks)
     require_positive(jobs=args.jobs, **{"--seed + 1": args.seed + 1})
-    overrides, altered = (
-        _overrides(project, names, args),
-        bool(args.parameter) or args.budget != "full",
-    )
+    overrides = _overrides(project, names, args)
+    altered = bool(args.parameter) or args.budget != "full"
     if args.publish and (altered or args.seed):
         raise NarithError("--publish takes a notebook as it is written: edit its parameters cell.")
     out = (args.out or project.root / "out").resolve()
@@ -60,19 +58,10 @@ def reproduce(args: argparse.Namespace) -> None:
     from narith import build
     from narith.pools import Cores
 
-    Cores(args.jobs, args.scheduler, args.device)  # refuses a device that is not there
-
+    cores = Cores(args.jobs, args.scheduler, args.device)  # refuses a device that is not there
     if altered or args.retrain or args.publish or args.out or args.seed:
-        work = build.Experiment(
-            project,
-            out,
-            project.root / "out/runs",
-            args.jobs,
-            args.seed,
-            overrides,
-            args.device,
-            args.scheduler,
-        )
+        runs = project.root / "out/runs"
+        work = build.Experiment(project, out, runs, cores, args.seed, overrides)
         compare = (args.retrain or bool(args.seed)) and not altered
         problems = build.experiment(work, names, args.retrain, compare, args.publish)
     else:
@@ -116,11 +105,9 @@ def bench(args: argparse.Namespace) -> None:
     from narith import bench
 
     if args.scaling:
-        import pandas as pd
-
         rows = bench.scaling()
         print(
-            json.dumps(rows, indent=1) if args.json else pd.DataFrame(rows).to_string(index=False)
+            rows.to_json(orient="records", indent=1) if args.json else rows.to_string(index=False)
         )
         return
     rates = bench.rates()

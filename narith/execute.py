@@ -10,8 +10,11 @@ from pathlib import Path
 import papermill
 from traitlets.config import Config
 
+from narith.pools import follow_parent
+
 
 def main(source: str, result: str, error: str, parameters: str) -> int:
+    follow_parent(os.getppid())  # the kernel in turn follows this process
     logging.disable(logging.WARNING)
     # Sockets in our own folder: no port is opened, and two builds cannot race for one.
     sockets = {"transport": "ipc", "ip": str(Path(result).with_name("kernel"))}

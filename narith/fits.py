@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -34,9 +35,9 @@ class Fit:
         outside = self.task.outside(self.limit)
         self.train, self.test = mse(self.run, self.task.on_grid), mse(self.run, outside)
         # A model extrapolates when its test error is under 1% of the targets' mean square.
-        self.extrapolates = self.test < 0.01 * np.square(outside[1]).mean()
+        self.threshold = 0.01 * np.square(outside[1]).mean()
+        self.extrapolates = self.test < self.threshold
         self.best_test = float(self.test[self.run.best])
-        self.best_extrapolates = bool(self.extrapolates[self.run.best])
 
     def __str__(self) -> str:
         return f"{self.best_test:.3g} (median {np.median(self.test):.3g})"
@@ -56,6 +57,23 @@ class Fit:
         ax.plot(x, seeds[self.run.best], color=style["color"], linewidth=2.2)
         ax.plot(x, truth, "k--", linewidth=1, label="truth")
         ax.set(title=label, xlabel="x", xlim=(x.min(), x.max()), ylim=(low, high))
+
+
+def picks(fits: Mapping[str, Fit]) -> pd.DataFrame:
+    """Test errors: a row for each way to pick, of every model, a seed from its better half."""
+    halves = []
+    for fit in fits.values():
+        order = fit.run.per_seed("score").argsort(kind="stable")  # by validation
+        half = np.sort(fit.test[order[: (len(order) + 1) // 2]])
+        halves.append(half[:: -(-len(half) // 25)])  # thinned evenly, or there would be billions
+    return pd.DataFrame(product(*halves), columns=list(fits))
+
+
+def verdict(holds: pd.Series) -> str:
+    """On a rule that was applied to `picks`: it takes seven in eight of them to decide."""
+    return (
+        "holds" if holds.mean() >= 7 / 8 else "fails" if holds.mean() <= 1 / 8 else "inconclusive"
+    )
 
 
 def figure(fits: Mapping[str, Fit], formula: str, points: int = 61) -> Figure:

@@ -121,7 +121,7 @@ def _size(vector: Tensor) -> float:
 def probe(recipe: Recipe, trained: Tensor | None = None) -> dict[str, Any]:
     """In float64, what the recipe does to one batch; and its cost with `trained` weights."""
     learner = Learner(recipe, dtype=torch.float64)
-    x, y = tensors(recipe.task.sample(np.random.default_rng([PROBE]), 2), torch.float64)
+    x, y = tensors(recipe.task.probe(2), torch.float64)
     state, strength = learner.start([recipe.first_seed]), x.new_tensor(recipe.penalty)
     found: dict[str, Any] = {
         "schedule": [recipe.schedule(recipe.steps * i // 16) for i in range(16)],

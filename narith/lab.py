@@ -19,7 +19,7 @@ from IPython.display import Image, display
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from narith import pairs, parameters
+from narith import parameters
 from narith.errors import NarithError
 from narith.files import Project, write
 from narith.pools import Cores
@@ -74,8 +74,8 @@ class Lab:
 
     `narith reproduce` and `verify` steer it by environment, so that no path or mode is ever
     injected into a committed notebook: NARITH_OUT and NARITH_RUNS say where to write, NARITH_JOBS,
-    NARITH_SCHEDULER and NARITH_DEVICE where to train, NARITH_SEED what to add to each seed, and
-    NARITH_STORED_ONLY makes a missing run an error.
+    NARITH_SCHEDULER and NARITH_DEVICE where to train, NARITH_SEED what to add to each seed,
+    NARITH_SOURCE the script's digest, and NARITH_STORED_ONLY makes a missing run an error.
     """
 
     def __init__(self, name: str, namespace: dict[str, Any]) -> None:
@@ -190,7 +190,11 @@ class Lab:
     def finish(self) -> None:
         """A notebook's last call: write the manifest and show the verdicts."""
         runs = sorted(f"{path.parent.name}/{path.name}" for path in self.store.used)
-        source = pairs.inputs(pairs.load(self.script)) if self.script.exists() else ""
+        source = os.environ.get("NARITH_SOURCE", "")
+        if not source and self.script.exists():
+            from narith import pairs  # jupytext takes a second to import
+
+            source = pairs.inputs(pairs.load(self.script))
         claims = self.report.finish(runs, source)
         if len(claims):
             show(claims.drop(columns=["notebook", "source"]))

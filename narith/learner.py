@@ -1,46 +1,20 @@
-"""One training step, for several seeds at once.
-
-A seed's weights are one flat vector, and `theta` stacks them as (seeds, weights). Nothing is ever
-summed across that first axis, so a seed that diverges spoils no other.
-"""
+"""One training step for one seed, whose weights are the single row of `theta`."""
 
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, grad_and_value, vmap
 
 from narith import compiler
 from narith.bptt import Unrolled
 from narith.errors import NarithError
+from narith.flat import bounds_of, flatten, weights_of
 from narith.optimisers import OPTIMISERS
 from narith.recipe import Recipe
-from narith.tasks import SequenceTask
-from narith.tasks.base import PROBE, tensors
-
-
-def weights_of(model: nn.Module) -> dict[str, Tensor]:
-    """All that a seed decides or training changes: parameters and saved buffers, each once."""
-    saved = model.state_dict()
-    named = [*model.named_parameters(), *model.named_buffers()]
-    return {name: value for name, value in named if name in saved and value.is_floating_point()}
-
-
-def flatten(model: nn.Module) -> Tensor:
-    return torch.cat([value.detach().flatten() for value in weights_of(model).values()])
-
-
-def unflatten(model: nn.Module, theta: Tensor) -> dict[str, Tensor]:
-    shapes = {name: value.shape for name, value in weights_of(model).items()}
-    parts = theta.split([shape.numel() for shape in shapes.values()], -1)
-    return {
-        name: part.reshape((*theta.shape[:-1], *shape))
-        for (name, shape), part in zip(shapes.items(), parts, strict=True)
-    }
+from narith.tasks.base import tensors
 
 
 def has_bfloat16() -> bool:
@@ -53,7 +27,7 @@ def unrolls(recipe: Recipe) -> bool:
     model: Any = recipe.build(0)
     if not (hasattr(model, "start") and hasattr(model, "step")):
         return False
-    x = tensors(recipe.task.sample(np.random.default_rng([PROBE]), 2))[0][:, 0]
+    x = tensors(recipe.task.probe(2))[0][:, 0]
     with torch.random.fork_rng(devices=[]):
         before = torch.get_rng_state()
         model.step(x, model.start(2))
@@ -105,9 +79,7 @@ class Learner:
 
         limits = []
         for name, weight in self.weights.items():
-            owner, _, field = name.rpartition(".")
-            bounds = getattr(self.model.get_submodule(owner), "bounds", {})
-            low, high = bounds.get(field, (-math.inf, math.inf))
+            low, high = bounds_of(self.model, name)
             column = weight.new_tensor([[low], [high], [weight.requires_grad]])
             limits.append(column.expand(-1, weight.numel()))
         self.low, self.high, self.trained = (row.clone() for row in torch.cat(limits, 1))
@@ -192,62 +164,3 @@ class Learner:
         return {
             name: [tensors(batch, self.dtype, self.device) for batch in sets[name]] for name in sets
         }
-
-
-class Stacked(Learner):
-    """Trains many seeds on the same batches with `vmap`, the whole step compiled as one."""
-
-    most_seeds = 100
-
-    def each_seed(self, function: Callable[..., Any], theta: Tensor, x: Tensor, y: Tensor) -> Any:
-        if self.recipe.task.variants > 1:
-            return vmap(function)(theta, x[self.variant], y[self.variant])
-        return vmap(function, (0, None, None))(theta, x, y)
-
-    def gradient(
-        self, theta: Tensor, x: Tensor, y: Tensor, strength: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        def loss(theta: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-            weights = {f"model.{name}": w for name, w in unflatten(self.model, theta).items()}
-            result: tuple[Tensor, Tensor] = functional_call(
-                self.objective, weights, (x, y, strength)
-            )
-            return result
-
-        g, (_, cost) = self.each_seed(grad_and_value(loss, has_aux=True), theta, x, y)
-        return g, cost
-
-    @cached_property
-    def _step(self) -> compiler.TensorFunction:
-        def step(schedule: Tensor, *args: Tensor) -> list[Tensor]:
-            *state, x, y = args
-            g, cost = self.gradient(state[0], x, y, schedule[2])
-            return [cost, *self.update(schedule, *state, g)]
-
-        return self.speed_up(step)
-
-    def step(
-        self, state: Sequence[Tensor], schedule: Tensor, x: Tensor, y: Tensor
-    ) -> Sequence[Tensor]:
-        return self._step(schedule, *state, x, y)
-
-    def costs(self, theta: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        def cost(theta: Tensor, x: Tensor, y: Tensor) -> Tensor:
-            output = functional_call(self.model, unflatten(self.model, theta), (x,))
-            return self.recipe.task.cost(output, y).mean()
-
-        costs: Tensor = self.each_seed(cost, theta, x, y)
-        return costs
-
-
-def learner_kind(recipe: Recipe) -> type[Learner]:
-    """Stack the seeds wherever `vmap` can: it cannot for branches on data, dropout or nn.LSTM."""
-    if isinstance(recipe.task, SequenceTask):
-        return Learner  # lengths vary, and the batch already fills the processor's vectors
-    learner = Stacked(recipe)
-    x, y = tensors(recipe.task.sample(np.random.default_rng([PROBE]), recipe.batch))
-    try:
-        learner.gradient(learner.start([0])[0], x, y, torch.ones(()))
-    except RuntimeError:
-        return Learner
-    return Stacked

@@ -111,9 +111,8 @@ class NTM(nn.Module):
         bias: Mapping[str, float] | None = None,
         readout: int = 0,
     ) -> None:
-        settings = {name: value for name, value in locals().items() if name[0] != "_"}
         super().__init__()
-        self.settings = {name: value for name, value in settings.items() if name != "self"}
+        self.settings = {k: v for k, v in locals().items() if k not in ("self", "__class__")}
         require_choice("controller", controller, CONTROLLERS)
         require_choice("memory", memory, ["zero", "random", "learned"])
         require_choice("addressing", addressing, ["both", "content", "location"])

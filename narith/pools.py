@@ -30,13 +30,19 @@ def announce(count: int, seconds: float) -> None:
     print(f"Training on {count} of the cores, for roughly {wall} (min:s).", file=sys.stderr)
 
 
-def _start_worker(parent: int) -> None:
-    def follow_parent() -> None:
+def follow_parent(parent: int) -> None:
+    """Exit once `parent` has gone, however it was killed."""
+
+    def watch() -> None:
         while os.getppid() == parent:
-            time.sleep(1)
+            time.sleep(0.5)
         os._exit(1)
 
-    threading.Thread(target=follow_parent, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _start_worker(parent: int) -> None:
+    follow_parent(parent)
     tqdm.set_lock(threading.RLock())  # its default, made while compiling, would be reported leaked
     # loky would take a large model for a leak and restart the worker, compiled code and all.
     loky.process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize

@@ -19,8 +19,9 @@ from torch import Tensor, nn
 from narith import identity
 from narith.errors import NarithError
 from narith.files import digest, to_json, write
+from narith.flat import unflatten, weights_of
 from narith.jobs import Job, Progress
-from narith.learner import has_bfloat16, unflatten, weights_of
+from narith.learner import has_bfloat16
 from narith.recipe import Recipe
 
 FORMAT = 1
@@ -30,6 +31,9 @@ RECORD, TENSORS = "run.json", "tensors.safetensors"
 class StaleRunError(NarithError):
     """The run is whole, but today's code would not have trained it."""
 
+    def __init__(self, folder: Path, what: str) -> None:
+        super().__init__(f"{folder / RECORD} is stale: its {what} no longer behaves as it did.")
+
 
 def slug(name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:60] or "run"
@@ -37,6 +41,12 @@ def slug(name: str) -> str:
 
 def _checksum(record: dict[str, Any], tensors: bytes) -> str:
     return digest(to_json({k: v for k, v in record.items() if k != "checksum"}) + tensors)
+
+
+def _compact(record: dict[str, Any]) -> bytes:
+    """JSON with a line for each entry. Indented, hundreds of seeds would outweigh their weights."""
+    entries = (json.dumps({k: v}, separators=(",", ":"))[1:-1] for k, v in sorted(record.items()))
+    return ("{\n" + ",\n".join(entries) + "\n}\n").encode()
 
 
 @dataclass
@@ -123,19 +133,12 @@ class RecipeRun(Run):
     @classmethod
     def check(cls, run: Run, recipe: Recipe) -> "RecipeRun":
         shapes = {name: w.shape for name, w in weights_of(recipe.build(0)).items()}
-        stored = run.weights
-        if not (
-            shapes == {name: w.shape[1:] for name, w in stored.items()}
-            and identity.agree(run.record["recipe"], identity.describe(recipe))
-            and identity.agree(
-                run.record["probe"],
-                identity.probe(
-                    recipe, torch.cat([stored[n].reshape(recipe.seeds, -1) for n in shapes], 1)
-                ),
-            )
-        ):
-            cause = "its model, task or optimiser no longer behaves as it did in training"
-            raise StaleRunError(f"{run.folder / RECORD} is stale: {cause}.")
+        if shapes != {name: w.shape[1:] for name, w in run.weights.items()}:
+            raise StaleRunError(run.folder, "model")
+        theta = torch.cat([run.weights[name].reshape(recipe.seeds, -1) for name in shapes], 1)
+        today = {"recipe": identity.describe(recipe), "probe": identity.probe(recipe, theta)}
+        if not identity.agree(run.record, today):
+            raise StaleRunError(run.folder, "model, task or optimiser")
         return cls(run.folder, run.record, run.tensors, recipe.build)
 
     def model(self, row: int | None = None) -> nn.Module:
@@ -184,12 +187,8 @@ def save(folder: Path, recipe: Recipe, finished: Sequence[tuple[Job, Progress]])
             for row, seed in enumerate(job.seeds)
         ],
     }
-    hardware: dict[str, Any] = {
-        "bfloat16": recipe.bfloat16 and has_bfloat16(),
-        "compiled": finished[0][0].fast,
-    }
-    hardware["device"] = finished[0][0].device
-    write_run(folder, record, data, **hardware)
+    job, half = finished[0][0], recipe.bfloat16 and has_bfloat16()
+    write_run(folder, record, data, bfloat16=half, compiled=job.fast, device=job.device)
 
 
 def write_run(folder: Path, record: dict[str, Any], data: bytes, **hardware: Any) -> None:
@@ -205,4 +204,4 @@ def write_run(folder: Path, record: dict[str, Any], data: bytes, **hardware: Any
     }
     (folder / RECORD).unlink(missing_ok=True)
     write(folder / TENSORS, data)
-    write(folder / RECORD, to_json(record | {"checksum": _checksum(record, data)}))
+    write(folder / RECORD, _compact(record | {"checksum": _checksum(record, data)}))

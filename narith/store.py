@@ -22,6 +22,12 @@ P = TypeVar("P", Recipe, Study)
 R = TypeVar("R", bound=Run)
 
 
+def _narrow(values: NDArray[np.floating]) -> NDArray[np.floating]:
+    """In float16 if that loses nothing, as with counts of wrong bits."""
+    half = values.clip(-2048, 2048).astype(np.float16)
+    return half if np.array_equal(half, values) else values
+
+
 @dataclass
 class Store:
     """Reads from `stored` and then from `own`, and writes only to `own`.
@@ -118,6 +124,6 @@ class Store:
             if not self.own:
                 raise NarithError(f"{path} is missing, damaged or stale. {self.remedy}")
             path, recorded = self.own / name, evaluation.measure(run, task, count, rows)
-            write(path, safetensors.numpy.save(recorded))
+            write(path, safetensors.numpy.save({m: _narrow(v) for m, v in recorded.items()}))
         self.used.add(path)
         return {metric: recorded[metric].astype(float) for metric in fresh}

@@ -69,8 +69,7 @@ class StudyRun(Run):
     @classmethod
     def check(cls, run: Run, study: Study) -> "StudyRun":
         if not identity.agree(run.record["probe"], study.behaviour):
-            cause = "its method no longer behaves as it did"
-            raise StaleRunError(f"{run.folder / runs.RECORD} is stale: {cause}.")
+            raise StaleRunError(run.folder, "method")
         return cls(run.folder, run.record, run.tensors)
 
     @cached_property
@@ -135,7 +134,7 @@ def carry_out(by_key: dict[str, Study], store: Path, cores: Cores) -> None:
         )
         record = {
             "name": study.name,
-            "trial": getattr(study.trial, "__name__", ""),
+            "trial": getattr(getattr(study.trial, "func", study.trial), "__name__", ""),
             "probe": study.behaviour,
             "trials": rows,
         }

@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-import time
+import timeit
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -11,20 +11,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from narith import checkpoints, compiler, identity, runs
 from narith.jobs import Job, Progress, advance, train_steps
-from narith.learner import learner_kind
+from narith.learner import Learner
 from narith.pools import PROGRESS, Cores, announce
 from narith.recipe import Recipe
+from narith.stacked import Stacked, learner_kind
 from narith.tasks import SequenceTask
-from narith.tasks.base import PROBE
 
 SLICE = 5.0  # seconds of training between checkpoints, at least
-COMPILE_SECONDS, COMPILED_SPEED_UP = 10, 8  # typical figures, for the first estimate only
+COMPILE_SECONDS, SPEED_UP = 10, {Learner: 8, Stacked: 20}  # typical, for the first estimate only
 WORTH_COMPILING = 10_000  # eager steps of a model that take about as long as the compiler
 
 
@@ -32,7 +31,7 @@ def plan(recipe: Recipe, key: str, device: str = "cpu") -> list[Job]:
     """How a recipe is split and whether it is compiled depend on no clock, so runs repeat."""
     kind, seeds, calls = learner_kind(recipe), recipe.seed_list, recipe.steps
     if isinstance(recipe.task, SequenceTask):
-        calls *= recipe.task.sample(np.random.default_rng([PROBE]), 1)[0].shape[1]
+        calls *= recipe.task.probe(1)[0].shape[1]
     fast = calls >= WORTH_COMPILING
     if fast and not compiler.available():
         fast = False
@@ -45,11 +44,9 @@ def plan(recipe: Recipe, key: str, device: str = "cpu") -> list[Job]:
 def _seconds_a_step(job: Job) -> float:
     """A rough figure from eager steps, which also bring a faulty model's error out at once."""
     learner = job.kind(job.recipe)
-    state = train_steps(learner, learner.start(job.seeds), 0, range(1))[0]
-    began = time.perf_counter()
-    train_steps(learner, state, 0, range(job.recipe.steps - 1, job.recipe.steps + 1))
-    compiled = job.fast and not job.recipe.bfloat16
-    return (time.perf_counter() - began) / 2 / (COMPILED_SPEED_UP if compiled else 1)
+    state, last = learner.start(job.seeds), range(job.recipe.steps - 1, job.recipe.steps)
+    seconds = min(timeit.repeat(lambda: train_steps(learner, state, 0, last), repeat=3, number=1))
+    return seconds / (SPEED_UP[job.kind] if job.fast and not job.recipe.bfloat16 else 1)
 
 
 @dataclass

@@ -56,11 +56,8 @@ def _run_again(project: Project, name: str) -> Iterator[str]:
         if nbval.returncode:
             output = re.sub(r"\x1b\[[\d;]*m", "", nbval.stdout + nbval.stderr)
             cause = re.search(r"^NarithError: (.*)", output, re.M)
-            yield (
-                cause[1]
-                if cause
-                else f"{executed} no longer gives its stored outputs:\n{output[-3000:]}"
-            )
+            changed = f"{executed} no longer gives its stored outputs:\n{output[-3000:]}"
+            yield cause[1] if cause else changed
         for fresh in sorted(scratch.rglob("*.*")):
             committed = project.figures / fresh.relative_to(scratch)
             if read(committed) != fresh.read_bytes():

@@ -20,7 +20,7 @@
 #   Danihelka 2014).
 #
 # Each notebook teaches one idea, repeats the source's experiment, and judges the source's claims by
-# rules that were fixed before any result existed.
+# rules that were fixed before any result existed. Where the seeds disagree on a rule, it says so.
 #
 # ## Reading order
 #
@@ -74,13 +74,8 @@ claims = lab.scorecard()
 # %%
 counts = pd.crosstab(claims.notebook, claims.verdict)
 counts = counts[[verdict for verdict in VERDICTS if verdict in counts]]
-colours = dict(
-    zip(
-        VERDICTS,
-        [plots.BLUE, plots.RED, plots.GREY, "#CCCCCC", plots.GREEN, plots.SKY],
-        strict=True,
-    )
-)
+palette = [plots.BLUE, plots.RED, plots.GREY, "#CCCCCC", plots.GREEN, plots.SKY]
+colours = dict(zip(VERDICTS, palette, strict=True))
 
 fig, ax = plt.subplots(figsize=(6.5, 1.1 + 0.3 * len(counts)))
 for verdict, left in (counts.cumsum(axis=1) - counts).items():

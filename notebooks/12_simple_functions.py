@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Which units extrapolate simple functions?
 #
-# Thesis section 3.1. *Run time: about 10 seconds from stored runs; 4 core-minutes to retrain.*
+# Thesis section 3.1. *Run time: about 10 seconds from stored runs; 5 core-minutes to retrain.*
 #
 # > **The thesis claims** that small networks of arithmetic units, trained on $[-1.5, 1.5]$, stay
 # > right out to $\pm 3$ where a dense network does not: the NMU on polynomials, the NPU on $|x|$,
@@ -256,58 +256,59 @@ lab.table("discovered", pd.DataFrame(rows, columns=columns))
 #
 # ## Verdicts
 #
-# The thesis reports one run a model, so each claim is judged on the test MSE of the seed that was
-# best on validation, with the median beside it.
+# The thesis reports one run a model, and one run can be lucky. So we apply each rule to every **pick** of
+# one seed a model, from the half that did better on validation. A verdict takes seven picks in eight, and
+# is otherwise inconclusive. The errors beside it are those of the best seed and the median. The two
+# dense networks on $|x|$ are close calls, so they get four times the seeds.
 #
-# The ranking replicates, mostly with far lower errors than the thesis's. Two rows fail, both by a
-# hair: the best NALU just misses the threshold on $x^2$ (its median misses by far), and the best
-# dense network just passes it on $|x|$ (its median does not).
+# The ranking replicates, mostly with far lower errors than the thesis's. The NALU does not extrapolate
+# $x^2$. On $|x|$ the dense networks sit near both thresholds, and the seed decides.
 
 # %%
-recipe = "thesis, reconstructed"
+more = size | {"seeds": 4 * size["seeds"]}
+close = lab.train(
+    (
+        Recipe(f"abs(x) more {m}", pairs["abs(x)", m], tasks["abs(x)"], **more)
+        for m in ["Dense", "Dense ReLU"]
+    ),
+    prefix="abs(x) more",
+)
+results["abs(x)"] |= {m: fits.Fit(run, tasks["abs(x)"], test_limit) for m, run in close.items()}
+
+
+def picks(f, names=models):
+    return fits.picks({m: results[f][m] for m in names})
+
+
+def claim(id, text, holds, f, names=models, **published):
+    order = sorted(names, key=lambda m: results[f][m].best_test)
+    errors = "; ".join(f"{m} {results[f][m]}" for m in order)
+    ours = f"true of {holds.mean():.0%} of picks. Test MSE: {errors}"
+    lab.claim(id, text, fits.verdict(holds), ours=ours, recipe="thesis, reconstructed", **published)
+
 
 for id, f, expected in [
     ("T2", "x^2", {"NALU": True, "NPU": True, "NMU": True, "Dense": False}),
     ("T3", "abs(x)", {"NPU": True, "NMU": False, "Dense": False}),
 ]:
     for m, should in expected.items():
-        fit, verb = results[f][m], "extrapolates" if should else "does not extrapolate"
-        lab.claim(
-            id,
-            f"{m} {verb} {f}",
-            fit.best_extrapolates == should,
-            ours=f"test MSE {fit}",
-            recipe=recipe,
-        )
+        does = picks(f, [m])[m] < results[f][m].threshold
+        verb = "extrapolates" if should else "does not extrapolate"
+        claim(id, f"{m} {verb} {f}", does == should, f, [m])
 
-relu, sigmoid = results["abs(x)"]["Dense ReLU"], results["abs(x)"]["Dense"]
-lab.claim(
-    "T4",
-    "Another activation helps Dense on abs(x)",
-    relu.best_test < sigmoid.best_test / 10,
-    ours=f"ReLU {relu}; sigmoid {sigmoid}",
-    recipe=recipe,
-)
-
-
-def ranking(f):
-    """The four models from the lowest test error to the highest, as a list and in words."""
-    order = sorted(models, key=lambda m: results[f][m].best_test)
-    return order, "; ".join(f"{m} {results[f][m]}" for m in order)
-
+mse = picks("abs(x)", close)
+helps = mse["Dense ReLU"] < mse["Dense"] / 10
+claim("T4", "Another activation helps Dense on abs(x)", helps, "abs(x)", close)
 
 for id, f, m in [("T5", "-x^4 + 3x^2", "NMU"), ("T6", "sqrt(x)", "NPU")]:
-    (order, ours), published = ranking(f), thesis["test"][f][m]
-    holds = order[0] == m and results[f][m].best_test <= 10 * published
-    lab.claim(
-        id, f"{m} is best on {f}", holds, ours=ours, recipe=recipe, published=f"{m} {published}"
-    )
+    mse, published = picks(f), thesis["test"][f][m]
+    best = (mse.idxmin(axis=1) == m) & (mse[m] <= 10 * published)
+    claim(id, f"{m} is best on {f}", best, f, published=f"{m} {published}")
 
-order, ours = ranking("ln(x)")
-holds = order[0] == "NPU" and order[-1] == "NMU"
-lab.claim(
-    "T7", "On ln(x), as on sqrt(x), NPU is best and NMU worst", holds, ours=ours, recipe=recipe
-)
+mse = picks("ln(x)")
+alike = (mse.idxmin(axis=1) == "NPU") & (mse.idxmax(axis=1) == "NMU")
+claim("T7", "On ln(x), as on sqrt(x), NPU is best and NMU worst", alike, "ln(x)")
+
 for f, _, median, _, thesis_best in rows:
     goal = thesis_best / 2 if f == "ln(x)" else 1e-10
     lab.claim(

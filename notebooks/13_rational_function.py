@@ -9,7 +9,7 @@
 # %% [markdown]
 # # A function with poles
 #
-# The end of thesis section 3.1. *Run time: about 10 seconds from stored runs; 3 core-minutes to retrain.*
+# The end of thesis section 3.1. *Run time: about 10 seconds from stored runs; 4 core-minutes to retrain.*
 #
 # $$f(x) = \frac{x^3}{(x - 0.5)(x + 0.5)} \tag{3.1}$$
 #
@@ -36,7 +36,6 @@ from torch import nn
 
 from narith import NALU, NAU, NMU, NPU, Lab, Recipe, fits, plots
 from narith.discovery import seeds as solved
-from narith.discovery.reading import rounded
 from narith.lab import show_source
 from narith.tasks import Function
 
@@ -146,12 +145,11 @@ lab.figure("learning_curves", fig)
 # The thesis adds, in section 3.3, that L1 regularisation never gave it this function. We try its NPU
 # model with the penalty of `14_discover_parabola`. Each hidden unit is a factor with a root and an
 # exponent. A seed has the right form if the exponents add up, within a half, to 3 at $x = 0$, to $-1$ at
-# each pole, and to nothing elsewhere.
+# each pole, and to nothing elsewhere. That is rare, so we try eight times the usual seeds.
 
 # %%
-recipe = Recipe(
-    "rational NPU L1", models["NPU"], task, lr=chosen["NPU"], l1=l1, keep="last", **size
-)
+many = size | {"seeds": 8 * size["seeds"], "checks": 5, "keep": "last"}
+recipe = Recipe("rational NPU L1", models["NPU"], task, lr=chosen["NPU"], l1=l1, **many)
 (sparse,) = lab.train([recipe]).values()
 
 
@@ -189,30 +187,37 @@ def three_factors():
 ).values()
 formulas, X = solved.formulas(ours, three_factors), sympy.Symbol("x")
 recovered = np.array([y == sympy.cancel(X**3 / (X**2 - sympy.Rational(1, 4))) for y in formulas])
-shown = pd.Series([str(rounded(y, 4)) for y in formulas], name="formula")
-lab.table("formulas", shown.value_counts().to_frame("seeds"))
+lab.table("formulas", solved.tally(formulas))
 
 # %% [markdown]
 # ## Verdicts
 #
-# L1 leaves nearly every seed with blurred exponents, but one does have the form, so by our rule that claim
+# L1 leaves nearly every seed with blurred exponents, but a few do have the form, so by our rule that claim
 # fails. `solve` returns the function itself.
 #
 # The claim about the models holds if NPU and Dense have the two lowest test errors, and the NPU's is within ten
-# times the published one. As before, we judge the seed that was best on validation.
+# times the published one. We judge it on picks, as in `12_simple_functions`, with four times the seeds for
+# the NPU, which varies most.
 #
-# Half of it replicates: NPU and Dense do fit the training grid best, at or below the thesis's
-# errors, and the NPU alone is also right *between* the grid's points. But with Adam no seed of
-# any model extrapolates. The NPU's lowest test error is near the published one, yet nothing in the training
-# range tells that seed from the others.
+# NPU and Dense do fit the training grid best, at or below the thesis's errors, and the NPU alone is also
+# right *between* the grid's points. On the test, the seed decides. The NPU's lowest error there is near the
+# published one, yet nothing in the training range tells that seed from the others.
 
 # %%
+more = size | {"seeds": 4 * size["seeds"], "lr": chosen["NPU"]}
+(run,) = lab.train([Recipe("rational NPU more", models["NPU"], task, **more)]).values()
+results["NPU"] = fits.Fit(run, task, test_limit)
+
+mse = fits.picks(results)
+near = mse[["NPU", "Dense"]].max(axis=1) < mse[["NALU", "NMU"]].min(axis=1)
+near &= mse["NPU"] <= 10 * thesis["test"]["NPU"]
 order = sorted(models, key=lambda m: results[m].best_test)
 lab.claim(
     "T8",
     "Only NPU and Dense come near the rational function",
-    set(order[:2]) == {"NPU", "Dense"} and results["NPU"].best_test <= 10 * thesis["test"]["NPU"],
-    ours="; ".join(f"{m} {results[m]}" for m in order),
+    fits.verdict(near),
+    ours=f"true of {near.mean():.0%} of picks. Test MSE: "
+    + "; ".join(f"{m} {results[m]}" for m in order),
     recipe="thesis, reconstructed",
     published="NPU 0.185; Dense 7.58",
 )

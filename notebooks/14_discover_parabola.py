@@ -30,10 +30,9 @@ import pandas as pd
 import sympy
 from torch import nn
 
-from narith import NAU, NMU, Lab, Recipe, formula, plots
+from narith import NAU, NMU, Lab, Recipe, plots
 from narith.discovery import seeds as solved
 from narith.discovery.levenberg import Problem
-from narith.discovery.reading import rounded
 from narith.discovery.snapping import description, free_cost
 from narith.lab import show_source
 from narith.tasks import Function
@@ -75,23 +74,15 @@ lab.figure("loss", fig)
 # %% [markdown]
 # That is our Figure A.9. The error stops falling where it balances the penalty. Next are the weights of
 # the seed that was best on validation (Figure A.7), and what each layer passes on. Each unit states its
-# own symbolic form, so `formula` does the reading that the thesis does by hand.
+# own symbolic form, so `narith.formula` does the reading that the thesis does by hand.
 
 # %%
 best = run.model().double()
 lab.figure("weights", plots.layers(best))
 
 show_source(NMU.symbolic)
-
-
-def short(y):
-    """Expanded, without the terms under 0.001."""
-    terms = sympy.expand(y).as_coefficients_dict().items()
-    return rounded(sympy.Add(*(c * term for term, c in terms if abs(c) > 1e-3)), 3)
-
-
 for depth in 1, 2, 3:
-    print(f"after layer {depth}:", [short(y) for y in formula(best[:depth], ["x"])])
+    print(f"after layer {depth}:", solved.expanded(best[:depth]))
 
 # %% [markdown]
 # An NMU row of zeros gives 1, where the thesis's equation 3.3 has 0. It does no harm, as its weight in
@@ -102,7 +93,7 @@ for depth in 1, 2, 3:
 printed = model().double()
 for unit, W in zip(printed, ([[0.99], [-0.99]], [[0.99, 0.99], [0, 0]], [[-0.99, 0]]), strict=True):
     unit.W.data[:] = unit.W.new_tensor(W)
-print(rounded(sympy.expand(formula(printed, ["x"])[0]), 3))
+print(*solved.expanded(printed))
 
 # %%
 found = pd.DataFrame([solved.coefficients(m, 2) for m in run.models()], columns=["1", "x", "x^2"])
@@ -137,9 +128,7 @@ lab.figure("solved_weights", plots.layers(solved.models(ours, model)[0]))
 
 formulas = solved.formulas(ours, model)
 exact = np.array([y == x**2 for y in formulas])
-lab.table(
-    "formulas", pd.Series(map(str, formulas), name="formula").value_counts().to_frame("seeds")
-)
+lab.table("formulas", solved.tally(formulas))
 
 # %% [markdown]
 # ## Verdicts

@@ -30,7 +30,7 @@ from torch import nn
 
 from narith import NAU, NMU, Lab, Recipe, formula, plots
 from narith.discovery import seeds as solved
-from narith.discovery.reading import evaluate, rounded
+from narith.discovery.reading import evaluate
 from narith.tasks import Function
 
 lab = Lab("15_discover_polynomial", globals())
@@ -40,12 +40,6 @@ x = sympy.Symbol("x")
 def model():
     """The thesis's "4 hidden layers" are four hidden units: an NMU needs a factor for each power."""
     return nn.Sequential(NAU(1, 4, clamp=False), NMU(4, 4), NAU(4, 1, clamp=False))
-
-
-def read(stack):
-    """Each output, expanded, without the terms under 0.0001."""
-    sums = (sympy.expand(y).as_coefficients_dict().items() for y in formula(stack, ["x"]))
-    return [rounded(sympy.Add(*(c * t for t, c in terms if abs(c) > 1e-4)), 3) for terms in sums]
 
 
 # %% [markdown]
@@ -64,7 +58,7 @@ weights = (
 for unit, W in zip(printed, weights, strict=True):
     unit.W.data[:] = unit.W.new_tensor(W)
 print("the thesis reads: -0.76*x**4 + 2.63*x**2")
-print("they expand to:  ", *read(printed))
+print("they expand to:  ", *solved.expanded(printed))
 
 # %% [markdown]
 # ## The thesis's recipe
@@ -84,7 +78,7 @@ lab.table("strengths", validation.rename_axis("L1 strength").to_frame("median va
 best = run.model().double()
 lab.figure("weights", plots.layers(best))
 for depth in 1, 2, 3:
-    print(f"after layer {depth}:", read(best[:depth]))
+    print(f"after layer {depth}:", solved.expanded(best[:depth]))
 
 # %%
 truth, powers = np.array([0, 0, 3, 0, -1]), ["1", "x", "x^2", "x^3", "x^4"]
@@ -106,8 +100,7 @@ lab.figure("solved_weights", plots.layers(solved.models(ours, model)[0]))
 
 formulas = solved.formulas(ours, model)
 exact = np.array([y == 3 * x**2 - x**4 for y in formulas])
-shown = pd.Series([str(rounded(y, 6)) for y in formulas], name="formula")
-lab.table("formulas", shown.to_frame().assign(exact=exact).value_counts().to_frame("seeds"))
+lab.table("formulas", solved.tally(formulas))
 
 # %% [markdown]
 # A weak penalty gets far closer than the thesis did, but only exact weights stay right outside the data.
@@ -117,7 +110,7 @@ fig, ((ax,),) = plots.panels(1, 1, (6, 2.8))
 points = np.linspace(-3, 3, 61)[:, None]
 ax.axvspan(task.low, task.high, color="#EEEEEE", label="training range")
 for label, y, colour in [
-    ("the thesis's weights", read(printed)[0], plots.GREY),
+    ("the thesis's weights", solved.expanded(printed)[0], plots.GREY),
     ("its recipe, our best seed", formula(best, ["x"])[0], plots.RED),
     ("solve", formulas[0], plots.BLUE),
 ]:

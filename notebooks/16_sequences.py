@@ -148,6 +148,9 @@ print(x[0].T.round(2), "=", y[0].round(2))
 # ## The models (Listing 2.1, Tables A.1 and A.2)
 #
 # $$\mathbf u = \mathrm{Operation}([\mathbf{op}_t; \mathbf h_{t-1}]), \qquad \mathbf h_t = \mathrm{Net}([\mathbf x_t; \mathbf u]) + \mathbf b$$
+#
+# Operation is two linear layers. Net is two arithmetic units, and is all that differs between three of the models.
+# The fourth is a pair of LSTMs. `Recurrent` is the loop that they share.
 
 
 # %%
@@ -280,8 +283,7 @@ print("answer =", *formula(first.output, ["h1", "h2"]))
 # %% [markdown]
 # That is the first seed's rule. It may split the total between its two states in an odd way: add them up, as
 # the answer does, and it is the total plus $n$, or times $n$.
-
-# %% [markdown]
+#
 # ## Wider and longer (Figures 3.7 and 3.8)
 #
 # The range grows at length 3, and the length on $[-2, 2]$. The MSE is ruled by the few largest products,

@@ -67,6 +67,8 @@ lab.figure("penalties", fig)
 # $ab$ is the ten-parameter task of `31_arithmetic_dataset`. The difference $a - b$ is linear, so endless
 # weights fit it and only the regulariser can choose. We keep the last weights, since the best on
 # validation may date from before the penalty. A seed succeeds with a test MSE under $10^{-5}$.
+#
+# The two units below take their clamp and their penalty as options.
 
 
 # %%
@@ -146,13 +148,8 @@ lab.table("methods", table)
 # Medians over seeds, floored at $10^{-9}$. The two methods that have no strength are level lines.
 
 # %%
-colours = dict(
-    zip(
-        methods,
-        [plots.GREY, plots.RED, plots.ORANGE, plots.BLUE, plots.PINK, plots.GREEN],
-        strict=True,
-    )
-)
+palette = [plots.GREY, plots.RED, plots.ORANGE, plots.BLUE, plots.PINK, plots.GREEN]
+colours = dict(zip(methods, palette, strict=True))
 fig, axes = plots.panels(2, len(tasks), (4, 2.3), sharex=True, sharey="row")
 for column, op in zip(axes.T, tasks, strict=True):
     for ax, measure in zip(column, measures, strict=True):
@@ -186,28 +183,23 @@ lab.figure("trade_off", fig)
 # %%
 def path(method, plan, seed):
     learner = Learner(recipe(*plan))
-    state, thetas = learner.start([seed]), []
-    for start in range(0, learner.recipe.steps, learner.recipe.steps // 50):
+    state, thetas, stride = learner.start([seed]), [], learner.recipe.steps // 50
+    for start in range(0, learner.recipe.steps, stride):
         thetas.append(state[0][0].numpy())
-        state = train_steps(learner, state, seed, range(start, start + learner.recipe.steps // 50))[
-            0
-        ]
+        state, _ = train_steps(learner, state, seed, range(start, start + stride))
     return {"theta": np.array(thetas)}
 
 
 middle, op = strengths[len(strengths) // 2], list(tasks)[-1]
 cases = [dict(method=m, plan=(op, m, middle * bool(methods[m][2]), steps), seed=0) for m in methods]
-(paths,) = lab.study(
-    [
-        Study(
-            "regularise paths",
-            path,
-            cases,
-            lambda: [run.record["probe"]["steps"] for run in runs.values()],
-            seconds=10,
-        )
-    ]
-).values()
+
+
+def probe():
+    """The paths are stale whenever the runs above would be."""
+    return [run.record["probe"]["steps"] for run in runs.values()]
+
+
+(paths,) = lab.study([Study("regularise paths", path, cases, probe, seconds=10)]).values()
 
 fig, axes = plots.panels(2, 3, (3, 2), sharex=True, sharey=True)
 for ax, m, theta in zip(axes.flat, methods, paths["theta"], strict=True):

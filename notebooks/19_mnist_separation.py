@@ -116,12 +116,8 @@ def accuracies(z, operation):
 
 def pairs_right(head, z, setup):
     drawn = digits.draw(labels, setup, 2, 5000)
-    return (
-        100
-        * digits.right(
-            head(torch.tensor(z[drawn], dtype=torch.float64)).numpy(), labels[drawn], setup
-        ).mean()
-    )
+    output = head(torch.tensor(z[drawn], dtype=torch.float64)).numpy()
+    return 100 * digits.right(output, labels[drawn], setup).mean()
 
 
 ideal, rows = {"+": [1, 1], "*": [1, 1], "-": [1, -1], "/": [1, -1]}, []
@@ -140,23 +136,10 @@ for (op, name), run in runs.items():
         )
 seeds = pd.DataFrame(rows)
 groups = seeds.groupby(["operation", "recipe"], sort=False)
-table = (
-    groups.median()
-    .round(3)
-    .filter(
-        [
-            "raw",
-            "affine",
-            "power law",
-            "weights' error",
-            "pairs",
-            "true digits in",
-            "exact arithmetic in",
-        ]
-    )
-)
+checks = ["weights' error", "pairs", "true digits in", "exact arithmetic in"]
+table = groups.median().round(3).filter(["affine", "power law", *checks])
 table.insert(0, "raw, each seed", groups.raw.agg(lambda each: " ".join(f"{v:.1f}" for v in each)))
-lab.table("bottleneck", table.drop(columns="raw"))
+lab.table("bottleneck", table)
 
 # %% [markdown]
 # Figures are percentages, as medians over seeds, but for the weights' largest distance from the ideal.

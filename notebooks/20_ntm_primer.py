@@ -195,16 +195,16 @@ plots.diagram(
         ("memory", "read heads"),
     ],
 )
-stages = ["content", "gate", "shift", "sharpen", "w"]
+chain = ["content", "gate", "shift", "sharpen", "w"]
 controls = [r"$k, \beta$", "$g$", "$s$", r"$\gamma$"]
 plots.diagram(
     right,
-    {name: (i, 1) for i, name in enumerate(stages)}
+    {name: (i, 1) for i, name in enumerate(chain)}
     | {name: (i, 2) for i, name in enumerate(controls)}
     | {"memory": (0, 0), "previous w": (1.1, 0)},
     [
-        *pairwise(stages),
-        *zip(controls, stages, strict=False),
+        *pairwise(chain),
+        *zip(controls, chain, strict=False),
         ("memory", "content"),
         ("previous w", "gate"),
     ],
@@ -288,7 +288,7 @@ sliders(draw_stages, beta=(0, 20, 0.5), g=(0, 1, 0.05), on=(0, 1, 0.05), gamma=(
 show_source(memory.read, memory.erase, memory.add)
 erased = memory.erase(M, head, e=torch.tensor([[1.0, 1, 1, 0]]))
 written = memory.add(erased, head, a=torch.tensor([[1.0, 0.5, -1, 0]]))
-stages = {
+steps = {
     "memory": M,
     "erase (1, 1, 1, 0)": erased,
     "add (1, 0.5, -1, 0)": written,
@@ -296,7 +296,7 @@ stages = {
 }
 
 fig, (axes,) = plots.panels(1, 4, (1.9, 2.5), sharey=False)
-for ax, (stage, values) in zip(axes, stages.items(), strict=True):
+for ax, (stage, values) in zip(axes, steps.items(), strict=True):
     image = plots.heat(ax, values, stage, (-1, 1))
     ax.set(
         xlabel="column",
@@ -346,7 +346,7 @@ print(
 # ## What makes an NTM learn that program?
 #
 # Now we let gradient descent look for it, on lengths 1 to 20, and take one part away at a time. The
-# first row is the recipe of `21_copy`, cut short. Its heads start tilted to behave like a tape's.
+# first row is the recipe of `21_copy`, shorter and at a rate of 0.003. Its heads start tilted to behave like a tape's.
 
 # %%
 variants = {

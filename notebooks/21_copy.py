@@ -23,13 +23,15 @@ budget = "full"  # full | quick: quick trains briefly and judges no claim
 retrain = False  # ignore the stored runs
 out = "out"  # where figures and tables go, from the project's root
 seeds = 3  # 1 to 100: for each NTM
-sequences = 64000  # 32 to 10000000: for each NTM with our recipe
+sequences = 96000  # 32 to 10000000: for each NTM with our recipe
 lstm_sequences = 500000  # 32 to 10000000
 paper_sequences = 150000  # 0 to 10000000: at most, with the paper's recipe; 0 leaves it out
 longest = 20  # 1 to 60: the longest sequence in training
 test_lengths = [10, 20, 30, 50, 120]  # 1 to 1000: changing these never retrains
 
 # %%
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import torch
@@ -107,7 +109,7 @@ print(f"Length 2: {costs[0]:.0f} bits at first, and {costs[-1]:.0f} after 40 bat
 #
 # | | the paper's | ours |
 # |---|---|---|
-# | optimiser | Graves's RMSProp, rate $10^{-4}$ | Adam, with a warm-up and a cool-down |
+# | optimiser | Graves's RMSProp, rate $10^{-4}$ | Adam, rate 0.008, with a warm-up and a cool-down |
 # | batch | 1 (unstated; its curves count sequences) | 32 |
 # | clipping | each component, on the way back, to $\pm 10$ | the gradient's norm, to 10 |
 # | untrained heads | unstated: PyTorch's default | tilted to move by location, the writer advancing and the reader still |
@@ -115,7 +117,7 @@ print(f"Length 2: {costs[0]:.0f} bits at first, and {costs[-1]:.0f} after 40 bat
 #
 # The paper leaves more unsaid, and both recipes settle it alike: heads shift by at most one row;
 # the write comes before the read; the output sees the read; the memory starts at zero with both
-# heads on row 0. The LSTM's rate, 0.003, was the best of three in short trials, and it has one
+# heads on row 0. At a rate of 0.003 some feed-forward seeds never quite solve the task. The LSTM's rate, 0.003, was the best of three in short trials, and it has one
 # seed, as does the paper's recipe.
 #
 # Checkpoints and seeds are chosen on validation sequences: those of the training lengths until
@@ -123,12 +125,8 @@ print(f"Length 2: {costs[0]:.0f} bits at first, and {costs[-1]:.0f} after 40 bat
 
 # %%
 make, ntms = Recipes("copy", task), ["ntm-ff", "ntm-lstm"]
-rates, count, many = (
-    {"ntm-ff": 3e-3, "ntm-lstm": 5e-3},
-    lab.budget(sequences, 19200),
-    lab.budget(seeds, 1),
-)
-recipes = [make.ours(m, count, dict(bias=TAPE), lr=rates[m], seeds=many) for m in ntms]
+count, many = lab.budget(sequences, 19200), lab.budget(seeds, 1)
+recipes = [make.ours(m, count, dict(bias=TAPE), lr=8e-3, seeds=many) for m in ntms]
 recipes += [make.lstm(lab.budget(lstm_sequences, 3200), hidden=256)]
 if lab.budget(paper_sequences, 0):
     recipes += [make.paper(m, paper_sequences, {}, lr=1e-4) for m in ntms]
@@ -138,8 +136,9 @@ runs = lab.train(recipes, prefix="copy")
 # ### Learning (the paper's Figure 3)
 #
 # Lines are medians, and bands span the seeds. Every NTM drops to nothing once it finds the
-# algorithm, while the LSTM improves bit by bit. The paper's recipe needs the fewest *sequences*. Ours
-# gets through them several times faster, and so trains far beyond the first success in the same time.
+# algorithm, while the LSTM improves bit by bit. At our high rate the LSTM controller can lose the algorithm
+# and find it again. The two recipes need about as many *sequences*. Ours gets through them several times
+# faster, and so trains far beyond the first success in the same time.
 
 # %%
 lab.figure("learning_curves", ntm_report.learning_curves(runs))
@@ -149,8 +148,8 @@ lab.table("training", ntm_report.training_table(runs, bits=1))
 # ### Longer sequences (Figures 4 and 5)
 #
 # Wrong bits a sequence, over 1,000 fresh sequences of each length. A star marks the seed that was
-# best on validation. The LSTM stores what fits in its state and guesses the rest. The NTMs that
-# trained longest are all but perfect at six times the training length.
+# best on validation. The LSTM stores what fits in its state and guesses the rest. Most NTMs of
+# our recipe are perfect at six times the training length.
 
 # %%
 wrong = {
@@ -173,7 +172,7 @@ for label in ["ntm-ff", "lstm"]:
 # %% [markdown]
 # ### What it does with its memory (Figure 6)
 #
-# The write head moves on one row at every step. The read head waits on an empty row until the
+# The write head moves on one row for each input. The read head waits on an empty row until the
 # delimiter, and then follows the same path. What is written during the answer is never read.
 
 # %%
@@ -185,7 +184,7 @@ lab.figure("memory_trace", ntm_report.memory_trace(runs["ntm-ff"], x[:1], most_r
 
 # %%
 short = ntm_report.traced(runs["ntm-ff"], ntm_report.example(Copy((8, 8)))[0])
-rows = np.roll(np.arange(128), 10)[:21]
+rows = np.roll(np.arange(128), 2)[:21]
 fig, ((heads,), (memory,)) = plots.panels(2, 1, (5, 1.5), sharex=True, height_ratios=[1, 2])
 writing, reading = (
     heads.plot(np.zeros(21), "o-", label=f"{name} head")[0] for name in ("write", "read")
@@ -193,7 +192,7 @@ writing, reading = (
 image = plots.heat(memory, np.zeros((21, 20)), limits=(-1, 1))
 heads.set(ylim=(-0.1, 1.1), ylabel="weighting")
 memory.set(xlabel="memory row", ylabel="contents")
-memory.set_xticks(range(0, 21, 5), rows[::5])
+memory.set_xticks(range(2, 21, 5), rows[2::5])
 plots.legend_below(fig)
 
 
@@ -216,18 +215,12 @@ def reads_what_it_wrote(ntm):
     trace = ntm.double().trace(x)
     written, read = trace.w_write[:, :, 0].argmax(-1), trace.w_read[:, :, 0].argmax(-1)
     item = torch.arange(longest)
-    return max(
-        # A head that never moved would match trivially, so the row must also be a new one.
-        (
-            (written[:, item + late] == read[:, item + longest + 1 - early])
-            & (written[:, item + late] != written[:, item + late - 1])
-        )
-        .double()
-        .mean()
-        .item()
-        for late in (0, 1)
-        for early in (0, 1)
-    )
+    shares = []
+    for late, early in product((0, 1), repeat=2):
+        row = written[:, item + late]
+        fresh = row != written[:, item + late - 1]  # a head that never moved would match trivially
+        shares.append((fresh & (row == read[:, item + longest + 1 - early])).double().mean().item())
+    return max(shares)
 
 
 matches = {

@@ -22,8 +22,8 @@
 budget = "full"  # full | quick: quick trains briefly and judges no claim
 retrain = False  # ignore the stored runs
 out = "out"  # where figures and tables go, from the project's root
-seeds = 3  # 1 to 100: for each NTM with our recipe
-sequences = 96000  # 32 to 10000000: for each of those seeds, and twice that for ntm-ff
+seeds = 3  # 1 to 100: with our recipe; ntm-ff, which varies more, gets two more
+sequences = 96000  # 32 to 10000000: for each of those seeds, and a third more for ntm-ff
 lstm_sequences = 1000000  # 32 to 10000000: at most
 paper_sequences = 150000  # 0 to 10000000: at most, with the paper's recipe; 0 leaves it out
 most_items = 6  # 2 to 30: in training; the paper has 6, and Wang's lecture slides 8
@@ -56,18 +56,21 @@ print(f"input, with time running across:\n{x[0].T.astype(int)}\ntarget:\n{y[0].T
 #
 # The sizes are the paper's: four pairs of heads and 256 units for the feed-forward controller, and
 # one pair and 100 units for the LSTM controller. It does not say whether "heads" counts pairs; its
-# text on sorting suggests so. The two recipes are those of `21_copy`, but with our heads tilted
-# less towards a tape and their key strength $\beta$ scaled by 5.
-# Validation is in range and
-# then at 10 items. The LSTM and the paper's recipe have one seed each.
+# text on sorting suggests so. The two recipes are those of `21_copy`, but for how our heads start:
+# the writers walk along the tape, the readers lean towards content, and the key strength $\beta$ is
+# scaled by 10. Validation is in range and then at 10 items. The LSTM and the paper's recipe have
+# one seed each.
 
 # %%
 make = Recipes("associative recall", task)
 sizes = {"ntm-ff": dict(heads=4, hidden=256), "ntm-lstm": {}}
-tilt = dict(bias={"read gate": -1, "write gate": -1, "write on": 1}, scale={"beta": 5})
+bias = {"write gate": -3, "write on": 3, "write gamma": 1, "read gate": 1}
+tilt = dict(bias=bias, scale={"beta": 10})
 count, many = lab.budget(sequences, 16000), lab.budget(seeds, 1)
 recipes = [
-    make.ours("ntm-ff", 2 * count, sizes["ntm-ff"] | tilt, lr=2e-3, seeds=many),
+    make.ours(
+        "ntm-ff", count * 4 // 3, sizes["ntm-ff"] | tilt, lr=2e-3, seeds=many + lab.budget(2, 0)
+    ),
     make.ours("ntm-lstm", count, tilt, seeds=many),
 ]
 recipes += [make.lstm(lab.budget(lstm_sequences, 3200), hidden=256, stop_below=0.01)]
@@ -79,9 +82,9 @@ runs = lab.train(recipes, prefix="associative recall")
 # %% [markdown]
 # ### Learning (the paper's Figure 10)
 #
-# The NTMs that find the trick do so within about 50,000 episodes. One feed-forward seed of ours, and
-# the LSTM controller under the paper's recipe, stall near 8 bits. The plain LSTM, given a tuned
-# optimiser, does learn the task, but takes ten times as long.
+# The NTMs find the trick suddenly, the feed-forward one after anything from 5,000 episodes to never. Under the
+# paper's recipe the LSTM controller stalls. The plain LSTM, given a tuned optimiser, does
+# learn the task, but takes ten times as long as the median NTM.
 
 # %%
 lab.figure("learning_curves", ntm_report.learning_curves(runs))
@@ -91,8 +94,9 @@ lab.table("training", ntm_report.training_table(runs, bits=0.5))
 # ### Longer lists (Figure 11)
 #
 # The cost in bits, over 1,000 fresh episodes of each size. A star marks the seed that was best on
-# validation. The LSTM knows nothing beyond 6 items. The LSTM controller's best seed is still perfect at
-# 20. The feed-forward one is perfect to 15 and then confidently wrong, which costs more than guessing.
+# validation. The LSTM knows nothing beyond 6 items. The LSTM controller is still nearly perfect at 20, in
+# every seed. With the feed-forward one it depends on the seed, and some are confidently wrong, which costs
+# more than guessing.
 
 # %%
 counts = sorted({*test_items, 12, 15, 20})
@@ -125,14 +129,19 @@ lab.figure("memory_trace", ntm_report.memory_trace(runs["ntm-lstm"], x))
 # %% [markdown]
 # ## Verdicts
 #
-# The paper's claims are judged on the median seed.
+# N7 is judged on the median seed. On N8 and N9 a median of so few seeds would be luck, so those are
+# decided only where three seeds or more all agree.
 #
-# The NTMs' speed replicates, but the LSTM's failure does not. Which controller learns sooner depends on
-# the recipe. The feed-forward NTM generalises as claimed in our best seed only.
+# The NTMs' speed replicates, but the LSTM's failure does not. Which controller learns sooner, and whether
+# the feed-forward one generalises, depend on the seed.
 
 # %%
 learned = {m: np.median(ntm_report.sequences_until(runs[m], 0.5)) for m in runs}
-median = {size: {m: np.median(cost[size][m].mean(1)) for m in runs} for size in tests}
+lstm_fails = np.median(cost["in range"]["lstm"].mean(1)) > 0.5
+
+
+def unanimous(holds):
+    return holds.all() if len(holds) >= 3 and holds.all() == holds.any() else "inconclusive"
 
 
 def episodes(models):
@@ -142,10 +151,13 @@ def episodes(models):
 
 
 for recipe, (ff, recurrent) in ntm_report.by_recipe(runs).items():
+    sooner = np.less.outer(*(ntm_report.sequences_until(runs[m], 0.5) for m in (ff, recurrent)))
+    at_12, at_15 = (cost[f"{n} items"][ff].mean(1) for n in (12, 15))
+    general = (at_12 < 0.5) & (at_15 < 1)
     lab.claim(
         "N7",
         "NTMs learn recall in about 30,000 episodes; LSTM not in a million",
-        max(learned[ff], learned[recurrent]) <= 100_000 and median["in range"]["lstm"] > 0.5,
+        max(learned[ff], learned[recurrent]) <= 100_000 and lstm_fails,
         ours=episodes([ff, recurrent, "lstm"]),
         recipe=recipe,
         published="NTMs about 30,000; LSTM above zero at 1,000,000",
@@ -153,29 +165,47 @@ for recipe, (ff, recurrent) in ntm_report.by_recipe(runs).items():
     lab.claim(
         "N8",
         "Feed-forward learns recall sooner than the LSTM controller",
-        "inconclusive" if learned[ff] == learned[recurrent] else learned[ff] < learned[recurrent],
-        ours=episodes([ff, recurrent]),
+        unanimous(sooner),
+        ours=f"in {sooner.sum()} of {sooner.size} pairs of seeds; median "
+        + episodes([ff, recurrent]),
         recipe=recipe,
         published="feed-forward is faster",
     )
     lab.claim(
         "N9",
         "Feed-forward is nearly perfect at 12 items, and under 1 bit at 15",
-        median["12 items"][ff] < 0.5 and median["15 items"][ff] < 1,
-        ours=f"{median['12 items'][ff]:.3g} and {median['15 items'][ff]:.3g} bits",
+        unanimous(general),
+        ours=f"{general.sum()} of {len(general)} seeds; median {np.median(at_12):.3g} and {np.median(at_15):.3g} bits",
         recipe=recipe,
         published="nearly 0, and under 1 bit",
     )
 
 best = {size: {m: cost[size][m][runs[m].best].mean() for m in sizes} for size in tests}
-for m in sizes:
+far = cost["20 items"]["ntm-ff"].mean(1)
+for claim, met, found in [
+    (
+        "Both NTMs cost under 0.1 bits on recall",
+        max(best["in range"].values()) < 0.1,
+        "; ".join(f"{m} {bits:.3g} bits" for m, bits in best["in range"].items()),
+    ),
+    (
+        "ntm-lstm costs under 0.5 bits at 20 items",
+        best["20 items"]["ntm-lstm"] < 0.5,
+        f"{best['20 items']['ntm-lstm']:.3g} bits",
+    ),
+    (
+        "ntm-ff costs under 0.5 bits at 20 items, in every seed",
+        far.max() < 0.5,
+        f"{best['20 items']['ntm-ff']:.3g} bits; {(far < 0.5).sum()} of {len(far)} seeds are under",
+    ),
+]:
     lab.claim(
         "O5",
-        f"{m} costs under 0.1 bits on recall, and under 0.5 at 20 items",
-        "beaten" if best["in range"][m] < 0.1 and best["20 items"][m] < 0.5 else "fails",
-        ours=f"best on validation: {best['in range'][m]:.3g} and {best['20 items'][m]:.3g} bits",
+        claim,
+        "beaten" if met else "fails",
+        ours=f"best on validation: {found}",
         recipe="ours",
-        published="about 7 bits at 20 items (from its plot)",
+        published="near 0 in range, and about 7 bits at 20 items (from its plot)",
     )
 lab.finish()
 

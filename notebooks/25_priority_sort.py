@@ -138,11 +138,8 @@ def written_rows(run):
     """As (sequences, items, heads). The memory is a ring, so we cut it opposite each head's middle."""
     w = ntm_report.traced(run, x).w_write[:, :20]
     rows, N = w.argmax(-1), w.shape[-1]
-    middle = (
-        (torch.exp(2j * torch.pi * rows.double() / N).mean((0, 1)).angle() * N / (2 * torch.pi))
-        .add(0.25)
-        .round()
-    )
+    angle = torch.exp(2j * torch.pi * rows.double() / N).mean((0, 1)).angle()
+    middle = (angle * N / (2 * torch.pi) + 0.25).round()  # the quarter breaks ties
     return ((rows - middle + N // 2) % N - N // 2 + middle).numpy()
 
 

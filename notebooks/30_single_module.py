@@ -9,7 +9,7 @@
 # %% [markdown]
 # # One unit, one operation, nine ranges
 #
-# The single-module benchmark of Mistry et al. *Run time: about 20 seconds from stored runs; 13 core-minutes to retrain.*
+# The single-module benchmark of Mistry et al. *Run time: about 20 seconds from stored runs; 14 core-minutes to retrain.*
 #
 # Can a unit learn the very operation that it was designed for, from two inputs, wherever they lie?
 #
@@ -29,6 +29,7 @@ import torch
 
 from narith import NAC, NALU, NAU, NMRU, NMU, NPU, Lab, NACStar, RealNPU, benchmarks, iNALU, plots
 from narith.benchmarks import WORDS, agrees, ranges, rate, summary, threshold
+from narith.discovery.seeds import solve_seed
 from narith.lab import show, show_source
 from narith.units import Unit, uniform
 
@@ -85,12 +86,12 @@ theirs = pd.concat(
 # training error, so it has its own row and does not rank the units.
 
 # %%
-show_source(benchmarks.two_sums, benchmarks.solve_once)
+show_source(benchmarks.two_sums, benchmarks.draw, solve_seed)
 every = [task for op in units for task in ranges(op)]
 irrelevant = ranges("/", inputs=10)
 solves = lab.study([
-    benchmarks.solved("single solve", every, lab.budget(seeds, 1), seconds=0.2, rows=256),
-    benchmarks.solved("single solve irrelevant", irrelevant, lab.budget(seeds, 1), seconds=0.3, rows=256),
+    benchmarks.solved("single solve", every, lab.budget(seeds, 1), rows=256),
+    benchmarks.solved("single solve irrelevant", irrelevant, lab.budget(seeds, 1), rows=256),
 ], prefix="single")  # fmt: skip
 ours = benchmarks.score_solved(solves["solve"], every, threshold).assign(unit="solve")
 results = pd.concat([theirs, ours])

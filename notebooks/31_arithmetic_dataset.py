@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Two hidden sums among a hundred inputs
 #
-# The arithmetic data set of Madsen and Johansen (2020). *Run time: about 10 seconds from stored runs; 30 core-minutes to retrain.*
+# The arithmetic data set of Madsen and Johansen (2020). *Run time: about 10 seconds from stored runs; 37 core-minutes to retrain.*
 #
 # The target is an operation on $a$ and $b$, the sums of two overlapping slices of the input. A first
 # layer must find the slices while a second finds the operation.
@@ -188,9 +188,7 @@ records = {
 records = dict(list(records.items())[: lab.budget(None, 3)])
 tasks = [task for task, _, _ in records.values()]
 studies = [
-    benchmarks.solved(
-        f"hundred solve {i}", [task], lab.budget(solve_seeds, 2), seconds=1.5, rows=1024
-    )
+    benchmarks.solved(f"hundred solve {i}", [task], lab.budget(solve_seeds, 2), rows=1024)
     for i, task in enumerate(tasks)
 ]
 solved = {
@@ -236,7 +234,6 @@ for ax, (setting, values) in zip(axes, sweeps.items(), strict=True):
             f"hundred {setting} {v}",
             [large("*")],
             lab.budget(5, 1),
-            seconds=3,
             **{"rows": 1024, "rounds": 6, setting: v},
         )
         for v in values

@@ -41,7 +41,7 @@ from narith.discovery import seeds as solved
 from narith.discovery import solving
 from narith.discovery.levenberg import Stack
 from narith.discovery.reading import rounded
-from narith.learner import flatten, unflatten
+from narith.flat import flatten, unflatten
 from narith.tasks import Task
 
 lab = Lab("32_power_units", globals())

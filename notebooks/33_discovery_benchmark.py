@@ -154,9 +154,9 @@ def judge(formula, law, ranges):
     return loose, strict
 
 
-show_case = dict(law="m*v**2/2", ranges="m 1 5; v 1 5")
+example = dict(law="m*v**2/2", ranges="m 1 5; v 1 5")
 for guess in ["x0*x1**2/2", "0.51*x0*x1**2", "0.5*x0*x1**2.01"]:
-    print(f"{guess:16}", [bool(verdict) for verdict in judge(guess, **show_case)])
+    print(f"{guess:16}", [bool(verdict) for verdict in judge(guess, **example)])
 
 # %%
 results = pd.concat(run.table.assign(method=method) for method, run in runs.items())

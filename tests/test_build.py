@@ -12,6 +12,7 @@ from pathlib import Path
 import jupytext
 import nbformat
 import pytest
+from filelock import FileLock
 
 import narith
 from narith import cli
@@ -213,6 +214,17 @@ def test_an_interrupted_build_replaces_nothing(project):
     os.killpg(process.pid, signal.SIGINT)  # as a terminal does on Ctrl-C
     assert process.wait(60) == 130
     assert contents(project) == before
+
+
+def test_a_killed_build_takes_its_kernel_with_it(project):
+    hold = "lock = __import__('filelock').FileLock('../lock')\nlock.acquire()\n"
+    edit(SCRIPT, "lab.finish()", hold + "open('../waiting', 'w').close()\nwhile True: pass")
+    with subprocess.Popen([sys.executable, "-m", "narith", "reproduce"]) as process:
+        while not Path("waiting").exists() and process.poll() is None:
+            time.sleep(0.05)
+        assert process.poll() is None
+        process.kill()
+    FileLock("lock").acquire(timeout=60)
 
 
 def test_a_changed_parameter_trains_into_out_and_quick_judges_nothing(project):

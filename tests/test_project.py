@@ -27,11 +27,12 @@ def test_conda_and_pip_pin_the_same_versions():
     pip = dict(
         pin.split("==") for pin in project["dependencies"] + project["optional-dependencies"]["dev"]
     )
-    listed = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
+    *listed, itself = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
     renamed = {"pytorch-cpu": "torch", "matplotlib-base": "matplotlib"}
     conda = {
         renamed.get(name, name): pin for name, _, pin in (line.partition("=") for line in listed)
     }
+    assert itself == {"pip": ["-e ."]}
     assert conda == pip | {"python": "3.11", "pip": "", "cxx-compiler": ""}
 
 

@@ -1,18 +1,23 @@
 """Studies, the benchmarks' scores, MNIST, and training elsewhere than in a local process."""
 
+import gzip
+import hashlib
 import os
 from dataclasses import replace
 from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from distributed import LocalCluster
 
-from narith import NAU, NMU, NTM, Recipe, Study, benchmarks, cli, digits, identity, mnist
+from narith import NAU, NMU, NTM, Recipe, Study, benchmarks, cli, digits, fits, identity, mnist
 from narith.errors import NarithError
-from narith.learner import learner_kind
 from narith.pools import Cores
+from narith.stacked import learner_kind
 from narith.store import Store
 from narith.tasks import Copy, Each, Slices
 from narith.tasks.base import tensors
@@ -82,7 +87,9 @@ def test_training_pairs_are_right_and_never_held_out():
     sample = mnist.Digits(
         torch.arange(10.0).view(10, 1, 1, 1).repeat(1, 1, 28, 28), torch.arange(10)
     )
-    images, picks, y = digits._batch(sample, digits.Setup("/", "NPU"), np.random.default_rng(0))
+    images, picks, y = digits.training.batch(
+        sample, digits.Setup("/", "NPU"), np.random.default_rng(0)
+    )
     a, b = (255 * images[:, 0, 14, 14]).round()[picks].T
     torch.testing.assert_close(y, a / b)
     assert set((a - b).abs().tolist()) - {9} == {0, 1, 2, 4, 5, 6, 8}
@@ -141,3 +148,28 @@ def test_a_cluster_gives_the_same_run_and_redoes_a_killed_workers_job(tmp_path):
     (near,) = Store(None, tmp_path / "near").runs([UNIT])
     assert study.table.again.all()
     torch.testing.assert_close(far.tensors, near.tensors, rtol=0, atol=0)
+
+
+def test_a_verdict_rests_on_the_seeds_that_validated_best():
+    def fit(scores, errors):
+        run = SimpleNamespace(per_seed=lambda field: np.array(scores))
+        return SimpleNamespace(run=run, test=np.array(errors))
+
+    mse = fits.picks({"a": fit([3, 1, 2], [0, 5, 7]), "b": fit([1, 2, 3, 4], [6, 8, 0, 0])})
+    assert mse.to_numpy().tolist() == [[5, 6], [5, 8], [7, 6], [7, 8]]
+    rules = mse.a > 0, mse.a < mse.b, mse.b == 0
+    assert [*map(fits.verdict, rules)] == ["holds", "inconclusive", "fails"]
+
+
+def test_mnist_is_downloaded_checked_and_cached(tmp_path, monkeypatch):
+    served = gzip.compress(b"digits")
+    (tmp_path / "a.gz").write_bytes(served)
+    monkeypatch.delenv("NARITH_DATA", raising=False)
+    monkeypatch.setattr(mnist.pooch, "os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(mnist, "FILES", {"a.gz": hashlib.md5(served).hexdigest()})
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        monkeypatch.setattr(mnist, "URL", f"http://127.0.0.1:{server.server_port}/")
+        Thread(target=server.handle_request, daemon=True).start()
+        assert mnist._file("a.gz") == b"digits"
+    assert mnist._file("a.gz") == b"digits"

@@ -14,10 +14,12 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from narith import NAU, NMU, NTM, Recipe, compiler, training
 from narith.bptt import Unrolled
 from narith.errors import NarithError
+from narith.flat import flatten
 from narith.jobs import Job, Progress, advance, train_steps
-from narith.learner import Learner, Stacked, flatten, learner_kind
+from narith.learner import Learner
 from narith.ntm import TAPE
 from narith.ntm_recipes import ADAM, GRAVES
+from narith.stacked import Stacked, learner_kind
 from narith.store import Store
 from narith.tasks import Arithmetic, Copy, Function
 from narith.tasks.base import tensors

@@ -70,7 +70,7 @@ def build(graph: GraphModule, example: Sequence[Tensor]) -> Callable[..., Sequen
     with (
         torch._inductor.config.patch(OPTIONS),
         patch.object(CppWrapperCpu, "create", lambda *_: _Wrapper()),
-        torch.compiler.config.patch(cache_key_tag=Path(__file__).read_text("utf-8")),
+        torch.compiler.config.patch(cache_key_tag=Path(__file__).read_text("utf-8")),  # type: ignore[attr-defined]
     ):
         graph = trace(torch.func.functionalize(graph), example, select_decomp_table())
         graph.graph.eliminate_dead_code()

@@ -29,6 +29,11 @@ def stack(inputs: int, terms: int) -> Stack:
     return Stack(nn.Sequential(*layers))
 
 
+def terms_in(theta: Array, inputs: int) -> int:
+    """Of the stack that has these weights."""
+    return (theta.size - 3) // (inputs + 2)
+
+
 @dataclass(frozen=True)
 class Law:
     W: Array  # (terms, inputs)
@@ -46,7 +51,7 @@ class Law:
 
     @classmethod
     def of(cls, theta: Array, inputs: int) -> "Law":
-        terms = (len(theta) - 3) // (inputs + 2)
+        terms = terms_in(theta, inputs)
         if not theta[-1] or not theta[terms * inputs : terms * (inputs + 1)].any():
             return cls(np.zeros((1, inputs)), np.ones(1), np.zeros(1, int), np.array([1.0, 0]), 0)
         W, sums, p, c = np.split(theta, np.cumsum([terms * inputs, 2 * terms, 2]))

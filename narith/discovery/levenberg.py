@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, jacrev, vmap
 
 from narith.errors import NarithError
+from narith.flat import bounds_of, owner
 from narith.units import NEGLIGIBLE, NPU, RealNPU, Unit
 
 Array = NDArray[Any]
@@ -44,12 +45,10 @@ class Stack:
         self.shapes: dict[str, torch.Size] = {}
         columns = []
         for name, weight in self.model.named_parameters():
-            owner, _, field = name.rpartition(".")
-            unit = self.model.get_submodule(owner)
-            power = isinstance(unit, RealNPU)
-            low, high = getattr(unit, "bounds", {}).get(field, (-math.inf, math.inf))
+            power = isinstance(owner(self.model, name), RealNPU)
+            low, high = bounds_of(self.model, name)
             weight.data.clamp_(low, high)
-            if weight.requires_grad and (field == "W_r" or not power):
+            if weight.requires_grad and (name.endswith("W_r") or not power):
                 self.shapes[name] = weight.shape
                 columns += [
                     (w, low, high, power, weight.shape[-1]) for w in weight.flatten().tolist()

@@ -20,7 +20,7 @@ from narith.numbers import VALUES
 
 MOST_TERMS, PARENTS = 7, 4
 PERFECT = 1.001 * FLOOR
-FEW, MANY = 160, 10_000  # rows to search on, and to snap on
+FEW, SOME, MANY = 160, 2000, 10_000  # rows to search on, to judge errors on, and to snap on
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,11 @@ class Search:
         self.y_scale = float(np.median(abs(self.y[self.y != 0]))) if self.y.any() else 1.0
         self.u, self.v = self.x / self.x_scale, self.y / self.y_scale
         sizes = abs(self.v[self.v != 0])
-        self.knees = [
-            math.inf,
-            *([*np.quantile(sizes, [0.8, 0.3]), sizes.min() / 3] if len(sizes) else []),
-        ]
+        knees = [*np.quantile(sizes, [0.8, 0.3]), sizes.min() / 3] if len(sizes) else []
+        self.scales = [Data(self.u[:SOME], self.v[:SOME], knee) for knee in (math.inf, *knees)]
         self.timed_out = False
         self.found: list[Found] = []
+        self.latest = math.inf  # the shortest description at the size now being tried
 
     def spend(self, entries: int) -> None:
         self.left -= entries + 50_000  # what a call costs, however small it is
@@ -79,12 +78,9 @@ class Search:
 
     def knee(self, law: Law) -> float:
         """Whether this law's errors look absolute, relative, or in between."""
-        f = law.predict(self.u[:2000])
-        nats = [
-            Data(self.u[:2000], self.v[:2000], knee).judge(f).nats[0] + 2 * (knee < math.inf)
-            for knee in self.knees
-        ]
-        return float(self.knees[np.argmin(nats)])
+        f = law.predict(self.u[:SOME])
+        best = min(self.scales, key=lambda data: data.judge(f).nats[0] + 2 * (data.knee < math.inf))
+        return float(best.knee)
 
     def free(self, law: Law, terms: int = 0) -> Array:
         """Exponents of inputs that the law does not use are held at 0 unless rows are plentiful."""
@@ -112,7 +108,7 @@ class Search:
         return [Law.of(row, self.d) for row in theta]
 
     def finish(self, law: Law, exponents: bool = True, power: bool = False) -> Law:
-        """Refit on many rows, prune, return to the data's units, snap, and record the result."""
+        """The law refitted on many rows and pruned. Unless it adds nothing, it is recorded."""
         law, knee = law.anchored(self.u[:FEW], self.positive & exponents), self.knee(law)
         free = self.free(law) if exponents else law.free(np.zeros(self.d, bool))
         free[-2] = power
@@ -121,31 +117,30 @@ class Search:
         problem = self.problem(len(law.a), knee, MANY)
         fit = problem.fit(law.theta()[None], free[None], 8)
         nats = fit.nats[0] + len(self.y) * math.log(self.y_scale)
-        if any(
-            f.law.size < law.size and f.fit.nats[0] < nats + free.sum() / 2 + 4 for f in self.found
-        ):
+        smaller = (found.fit.nats[0] for found in self.found if found.law.size < law.size)
+        if min(smaller, default=math.inf) < nats + free.sum() / 2 + 4:
             return law  # a smaller law fits as well, but for chance
         fit = snap(problem, fit, only_prune=~problem.stack.exponent, patience=1)
-        scaled = Law.of(fit.theta[0], self.d)
-        if not np.isfinite(fit.nats[0]) or not scaled.p[0]:
+        pruned = Law.of(fit.theta[0], self.d)
+        if not np.isfinite(fit.nats[0]) or not pruned.p[0]:
             return law
-        a = scaled.a / (self.x_scale**scaled.W).prod(1)
-        raw = replace(scaled, a=a, c=scaled.c * self.y_scale).anchored(
-            self.x[:FEW], np.zeros(self.d)
-        )
-        problem = Problem(
-            stack(self.d, len(raw.a)), Data(self.x, self.y, knee * self.y_scale), self.spend
-        )
-        free = raw.free(np.zeros(self.d, bool)) | problem.stack.exponent & ~np.isin(
-            raw.theta(), VALUES
-        )
-        fit = _snap_units(problem, problem.fit(raw.theta()[None], free[None], 8))
-        if np.isfinite(nats := description(fit, len(self.y))[0]) and 2 * fit.free.sum() <= len(
-            self.y
-        ):
-            self.found.append(Found(Law.of(fit.theta[0], self.d), fit, problem.data.knee, nats))
+        self.record(pruned, knee)
+        return pruned
+
+    def record(self, scaled: Law, knee: float) -> None:
+        """Return to the data's own units, in which alone a constant can be simple, and snap."""
+        a, none = scaled.a / (self.x_scale**scaled.W).prod(1), np.zeros(self.d, bool)
+        law = replace(scaled, a=a, c=scaled.c * self.y_scale).anchored(self.x[:FEW], none)
+        data = Data(self.x, self.y, knee * self.y_scale)
+        problem = Problem(stack(self.d, len(law.a)), data, self.spend)
+        measured = problem.stack.exponent & ~np.isin(law.theta(), VALUES)
+        fit = problem.fit(law.theta()[None], (law.free(none) | measured)[None], 8)
+        fit = _snap_units(problem, fit)
+        nats = description(fit, data.n)[0]
+        if np.isfinite(nats) and 2 * fit.free.sum() <= data.n:
+            self.found.append(Found(Law.of(fit.theta[0], self.d), fit, data.knee, nats))
+            self.latest = min(self.latest, nats)
             self.found.sort(key=lambda found: found.nats)
-        return scaled
 
     def children(self, parents: Iterable[Law], knee: float) -> list[Law]:
         starts: list[Law] = []
@@ -153,9 +148,8 @@ class Search:
             law = law.anchored(self.u[:FEW], self.positive)
             problem = self.problem(len(law.a), knee, 4 * FEW)
             J = problem.linearise(law.theta()[None], self.free(law))[1][0]
-            starts += laws.grown(
-                law, problem.data, np.nan_to_num(J, posinf=0, neginf=0), self.positive, self.rng
-            )
+            J = np.nan_to_num(J, posinf=0, neginf=0)
+            starts += laws.grown(law, problem.data, J, self.positive, self.rng)
         return starts
 
     def polynomial(self) -> None:
@@ -172,16 +166,15 @@ class Search:
 
     def refit(self, found: Found, x: Array, y: Array) -> Law:
         """The same law, with its free weights fitted to more rows."""
-        terms = (found.fit.theta.size - 3) // (self.d + 2)
-        problem = Problem(stack(self.d, terms), Data(x[: 2 * MANY], y[: 2 * MANY], found.knee))
-        return Law.of(
-            _snap_units(problem, problem.fit(found.fit.theta, found.fit.free, 20)).theta[0], self.d
-        )
+        data = Data(x[: 2 * MANY], y[: 2 * MANY], found.knee)
+        problem = Problem(stack(self.d, laws.terms_in(found.fit.theta, self.d)), data)
+        fit = _snap_units(problem, problem.fit(found.fit.theta, found.fit.free, 20))
+        return Law.of(fit.theta[0], self.d)
 
     def pattern(self, best: Found) -> float:
         """How well a law's errors are foretold by those of neighbouring rows: 0 for noise."""
-        x = self.x[:2000]
-        r = Data(x, self.y[:2000], best.knee).judge(best.law.predict(x)).r[0]
+        x = self.x[:SOME]
+        r = Data(x, self.y[:SOME], best.knee).judge(best.law.predict(x)).r[0]
         if np.median(abs(r)) < 1e-13:
             return 0
         signs, used = np.sign(r - np.median(r)), best.law.W.any(0)
@@ -197,29 +190,28 @@ class Search:
         """Add a term at a time, for as long as that shortens the description."""
         shortest, idle = math.inf, 0
         for size in range(2, MOST_TERMS + 1):
-            knee, before = self.knee(parents[0]), [*self.found]
+            knee, self.latest = self.knee(parents[0]), math.inf
             winners = self.race(self.children(parents, knee), knee)
             pruned = [self.finish(law) for law in winners[: 6 if size < 4 else 3] if not self.over]
             if pruned and pruned[0].p[1] and not self.over:
                 self.finish(pruned[0], power=True)
-            now = min(
-                (f.nats for f in self.found if all(f is not b for b in before)), default=math.inf
-            )
-            idle, shortest = 0 if now < shortest - 5 else idle + 1, min(shortest, now)
+            idle = 0 if self.latest < shortest - 5 else idle + 1
+            shortest = min(shortest, self.latest)
+
             order = range(len(winners)) if greedy else self.rng.permutation(len(winners))
             parents = [winners[i] for i in order][: PARENTS - 1] + pruned[:greedy]
-            if (
-                self.over
-                or not parents
-                or idle > (len(self.y) < FEW or self.pattern(self.found[0]) > 0.05)
-            ):
+            if self.over or not parents:
+                return
+            # One size may bring nothing, if the errors show that there is more to find.
+            patience = 1 if len(self.y) < FEW or self.pattern(self.found[0]) > 0.05 else 0
+            if idle > patience:
                 return
 
     def run(self) -> list[Found]:
         """Every law that was found, the shortest description first."""
         starts = [*laws.power_laws(self.problem(1, math.inf).data, self.positive)]
         self.finish(starts[0], exponents=False)
-        for knee in self.knees[0], self.knees[-1]:
+        for knee in math.inf, self.scales[-1].knee:
             if not self.over:
                 self.finish(best := self.race(starts, knee)[0])
         if not self.over:
@@ -241,12 +233,5 @@ def probe() -> list[float]:
     search = Search(x, x[:, 0] / (1 + x[:, 1]), np.random.default_rng(0), math.inf, math.inf)
     root = next(laws.power_laws(search.problem(1, math.inf).data, search.positive))
     starts = search.children([root], math.inf)
-    return [
-        *solving.probe(),
-        len(starts),
-        sum(law.W.sum() for law in starts),
-        MOST_TERMS,
-        PARENTS,
-        FEW,
-        MANY,
-    ]
+    sizes = MOST_TERMS, PARENTS, FEW, SOME, MANY
+    return [*solving.probe(), len(starts), sum(law.W.sum() for law in starts), *sizes]

@@ -72,10 +72,16 @@ def probe() -> list[float]:
         Problem(stack, kind(x, x[:, 0] / x[:, 1] ** 0.7)).fit(theta, free, 2)
         for kind in (Data, Ring)
     ]
-    return [float(np.sort(description(fit, 20))[:3].sum()) for fit in fits] + [COSTS.sum(), FLOOR]
+    found = [float(np.sort(description(fit, 20))[:3].sum()) for fit in fits]
+
+    # A fit near its optimum, unlike a whole search, ends alike on every processor.
+    noisy = Problem(stack, Data(x, x[:, 0] / (x[:, 1] + 0.73 * x[:, 0]) + np.sin(range(20)) / 1e4))
+    near = noisy.fit(np.array([[1, 0, 0.7, 1, 1, -1]]), np.array([[0, 1, 1, 1, 1, 1]], bool), 50)
+    snapped = snap(noisy, near)
+    return [*found, *snapped.theta[0].round(3), description(snapped, 20)[0], COSTS.sum(), FLOOR]
 
 
-def _arrays(model: nn.Module, stack: Stack, x: Any, y: Any) -> tuple[Array, Array]:
+def _arrays(stack: Stack, x: Any, y: Any) -> tuple[Array, Array]:
     x, y = (
         np.array(a.detach().cpu() if torch.is_tensor(a) else a, float, order="C") for a in (x, y)
     )
@@ -108,7 +114,7 @@ def solve(
         raise NarithError(
             f"solve takes up to 2,000 weights, and this model has {len(stack.theta):,}."
         )
-    x, y = _arrays(model, stack, x, y)
+    x, y = _arrays(stack, x, y)
     P, order = len(stack.theta), rng.permutation(len(x))
     few, many = (order[: max(rows, 3 * P)] for rows in (256, 10_000))
     search, polish = (Problem(stack, Data(x[rows], y[rows])) for rows in (few, many))

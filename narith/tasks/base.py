@@ -43,6 +43,10 @@ class Task(ABC):
     def sample(self, rng: Generator, batch: int, progress: float = 1.0) -> Batch:
         """Training examples. `progress` runs from 0 to 1 over the training, for a curriculum."""
 
+    def probe(self, batch: int) -> Batch:
+        """Always the same examples, to try a model on."""
+        return self.sample(np.random.default_rng([PROBE]), batch)
+
     def held_out(self) -> dict[str, list[Batch]]:
         """Named validation sets: one like the training data and, optionally, one "beyond" it."""
         return {"validation": [self.sample(np.random.default_rng([VALIDATION]), 1024)]}
