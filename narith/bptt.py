@@ -52,7 +52,8 @@ class Unrolled:
             d_before = d[n:] if limit == math.inf else [g.clamp(-limit, limit) for g in d[n:]]
             return [*after, *(a + b for a, b in zip(so_far, d[:n], strict=True)), *d_before]
 
-        self.step, self.step_back = speed_up(step), speed_up(step_back, known=k)
+        self.step_back = speed_up(step_back, known=k)
+        self.step = {training: speed_up(step) for training in (True, False)}  # they may differ
 
     def __call__(self, x: Tensor) -> Tensor:
         start = (tensor.contiguous() for tensor in self.model.start(len(x)))
@@ -63,13 +64,13 @@ class Unrolled:
 class _ThroughTime(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, model: Unrolled, record: bool, x: Tensor, *tensors: Tensor) -> Tensor:
-        n, ys = len(model.weights), []
+        n, step, ys = len(model.weights), model.step[model.model.training], []
         plain = [tensor.detach() for tensor in tensors]
         weights, state = plain[:n], plain[n:]
         ctx.model, ctx.tape = model, []
         for x_t in x.transpose(0, 1).contiguous():
             before = (*weights, *state, x_t)
-            y, *state = model.step(*before)
+            y, *state = step(*before)
             if record:
                 ctx.tape.append((before, state))
             ys.append(y)

@@ -90,6 +90,7 @@ class NTM(nn.Module):
     - `bias` tilts the untrained heads: "erase", or "read" or "write" followed by "gate", "gamma"
       or one of the shifts "back", "stay" and "on".
     - `readout` puts a hidden layer of that size before the output.
+    - `training_rows` stands for `rows` in training mode: a crowded memory punishes a stray head.
     """
 
     def __init__(
@@ -110,6 +111,7 @@ class NTM(nn.Module):
         scale: Mapping[str, float] | None = None,
         bias: Mapping[str, float] | None = None,
         readout: int = 0,
+        training_rows: int = 0,
     ) -> None:
         super().__init__()
         self.settings = {k: v for k, v in locals().items() if k not in ("self", "__class__")}
@@ -121,6 +123,7 @@ class NTM(nn.Module):
             require_choice("scale", name, SCALES)
         self.inputs, self.heads, self.rows, self.width = inputs, heads, rows, width
         self.memory, self.addressing, self.sharpen = memory, addressing, sharpen
+        self.training_rows = training_rows
         self.scale = SCALES | dict(scale or {})
         self.gain: Tensor
         self.register_buffer("gain", torch.tensor(gain or [1.0] * inputs), persistent=False)
@@ -152,13 +155,14 @@ class NTM(nn.Module):
     def start(self, batch: int) -> State:
         """Every head begins on row 0: with identical rows, nothing else would tell them apart."""
         zeros = self.interface.weight.new_zeros
-        M = zeros(batch, self.width, self.rows)
+        N = self.training_rows if self.training and self.training_rows else self.rows
+        M = zeros(batch, self.width, N)
         if self.memory == "random":
-            rows = np.random.default_rng(0).uniform(-1, 1, (self.rows, self.width))
+            rows = np.random.default_rng(0).uniform(-1, 1, (N, self.width))
             M += self.scale["memory"] * M.new_tensor(rows).T
         if self.memory == "learned":
             M = M + self.first_row
-        w = zeros(batch, self.heads, self.rows)
+        w = zeros(batch, self.heads, N)
         w[..., 0] = 1
         r = zeros(batch, self.heads, self.width)
         return M, r, r.clone(), w, w.clone(), *self.controller.start(batch)

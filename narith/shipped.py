@@ -19,8 +19,7 @@ def pretrained(task: str, model: str) -> NTM:
         folders.setdefault(folder.name.partition("-ntm-")[0].replace("-", "_"), []).append(folder)
     require_choice("task", task, folders)
     run = min(map(Run.open, folders[task]), key=lambda run: run.merit)
-    ntm = NTM(
-        **{name: value for name, value in run.record["recipe"]["model"].items() if name != "class"}
-    )
+    settings = run.record["recipe"]["model"]
+    ntm = NTM(**{k: v for k, v in settings.items() if k not in ("class", "training_rows")})
     run.load_into(ntm, run.best)
     return ntm

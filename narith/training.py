@@ -44,9 +44,9 @@ def plan(recipe: Recipe, key: str, device: str = "cpu") -> list[Job]:
 def _seconds_a_step(job: Job) -> float:
     """A rough figure from eager steps, which also bring a faulty model's error out at once."""
     learner = job.kind(job.recipe)
-    state, last = learner.start(job.seeds), range(job.recipe.steps - 1, job.recipe.steps)
-    seconds = min(timeit.repeat(lambda: train_steps(learner, state, 0, last), repeat=3, number=1))
-    return seconds / (SPEED_UP[job.kind] if job.fast and not job.recipe.bfloat16 else 1)
+    state, last = learner.start(job.seeds), range(job.recipe.steps)[-4:]
+    seconds = min(timeit.repeat(lambda: train_steps(learner, state, 0, last), repeat=2, number=1))
+    return seconds / len(last) / (SPEED_UP[job.kind] if job.fast and not job.recipe.bfloat16 else 1)
 
 
 @dataclass

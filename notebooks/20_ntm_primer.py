@@ -346,7 +346,7 @@ print(
 # ## What makes an NTM learn that program?
 #
 # Now we let gradient descent look for it, on lengths 1 to 20, and take one part away at a time. The
-# first row is the recipe of `21_copy`, shorter and at a rate of 0.003. Its heads start tilted to behave like a tape's.
+# first row is a short, plain form of the recipe of `21_copy`. Its heads start tilted to behave like a tape's.
 
 # %%
 variants = {

@@ -23,7 +23,7 @@ budget = "full"  # full | quick: quick trains briefly and judges no claim
 retrain = False  # ignore the stored runs
 out = "out"  # where figures and tables go, from the project's root
 seeds = 3  # 1 to 100: for each NTM
-sequences = 96000  # 32 to 10000000: for each NTM with our recipe
+sequences = 64000  # 32 to 10000000: for each NTM with our recipe
 lstm_sequences = 500000  # 32 to 10000000
 paper_sequences = 150000  # 0 to 10000000: at most, with the paper's recipe; 0 leaves it out
 longest = 20  # 1 to 60: the longest sequence in training
@@ -109,15 +109,19 @@ print(f"Length 2: {costs[0]:.0f} bits at first, and {costs[-1]:.0f} after 40 bat
 #
 # | | the paper's | ours |
 # |---|---|---|
-# | optimiser | Graves's RMSProp, rate $10^{-4}$ | Adam, rate 0.008, with a warm-up and a cool-down |
+# | optimiser | Graves's RMSProp, rate $10^{-4}$ | Adam, with a warm-up and a cool-down |
 # | batch | 1 (unstated; its curves count sequences) | 32 |
 # | clipping | each component, on the way back, to $\pm 10$ | the gradient's norm, to 10 |
 # | untrained heads | unstated: PyTorch's default | tilted to move by location, the writer advancing and the reader still |
+# | rows of memory | 128 | 128, but the feed-forward NTM *trains* on only 4 more than the longest sequence |
 # | stops | under 0.01 bits | after a fixed number of sequences |
+#
+# With rows to spare, a write head that strays during the answer does no harm in training. At length 120 it
+# overwrites items that are yet to be read. A crowded memory teaches it not to, and changes no weight's shape.
 #
 # The paper leaves more unsaid, and both recipes settle it alike: heads shift by at most one row;
 # the write comes before the read; the output sees the read; the memory starts at zero with both
-# heads on row 0. At a rate of 0.003 some feed-forward seeds never quite solve the task. The LSTM's rate, 0.003, was the best of three in short trials, and it has one
+# heads on row 0. The LSTM's rate, 0.003, was the best of three in short trials, and it has one
 # seed, as does the paper's recipe.
 #
 # Checkpoints and seeds are chosen on validation sequences: those of the training lengths until
@@ -126,7 +130,10 @@ print(f"Length 2: {costs[0]:.0f} bits at first, and {costs[-1]:.0f} after 40 bat
 # %%
 make, ntms = Recipes("copy", task), ["ntm-ff", "ntm-lstm"]
 count, many = lab.budget(sequences, 19200), lab.budget(seeds, 1)
-recipes = [make.ours(m, count, dict(bias=TAPE), lr=8e-3, seeds=many) for m in ntms]
+recipes = [
+    make.ours("ntm-ff", count, dict(bias=TAPE, training_rows=longest + 4), lr=8e-3, seeds=many),
+    make.ours("ntm-lstm", count, dict(bias=TAPE), lr=5e-3, seeds=many),
+]
 recipes += [make.lstm(lab.budget(lstm_sequences, 3200), hidden=256)]
 if lab.budget(paper_sequences, 0):
     recipes += [make.paper(m, paper_sequences, {}, lr=1e-4) for m in ntms]
@@ -136,8 +143,8 @@ runs = lab.train(recipes, prefix="copy")
 # ### Learning (the paper's Figure 3)
 #
 # Lines are medians, and bands span the seeds. Every NTM drops to nothing once it finds the
-# algorithm, while the LSTM improves bit by bit. At our high rate the LSTM controller can lose the algorithm
-# and find it again. The two recipes need about as many *sequences*. Ours gets through them several times
+# algorithm, while the LSTM improves bit by bit. The paper's recipe needs
+# no more *sequences* than ours. Ours gets through them several times
 # faster, and so trains far beyond the first success in the same time.
 
 # %%

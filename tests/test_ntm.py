@@ -113,3 +113,8 @@ def test_lstm_has_the_papers_parameter_counts(sizes, published):
 def test_pretrained_models_solve_their_tasks(model, name, task, most_bits):
     x, y = tensors(task.sample(np.random.default_rng(123), 32))
     assert task.cost(pretrained(name, model)(x), y).mean() < most_bits
+
+
+def test_training_rows_apply_in_training_alone():
+    ntm, x = NTM(9, 8, memory="random", training_rows=5), torch.zeros(1, 2, 9)
+    assert [ntm.train(mode).trace(x).memory.shape[-1] for mode in (True, False)] == [5, 128]

@@ -70,11 +70,18 @@ def test_stacked_and_compiled_agrees_with_the_notebooks_plain_loop():
 
 @needs_compiler
 def test_compiled_ntm_agrees_with_the_notebooks_plain_loop():
-    model = partial(NTM, 9, 8, "lstm", hidden=16, heads=2, rows=16, width=6, memory="learned")
+    model = partial(
+        NTM, 9, 8, "lstm", hidden=16, heads=2, width=6, memory="learned", training_rows=16
+    )
     recipe = Recipe("", model, Copy((1, 6)), 12, lr=0.01, betas=(0.9, 0.99), clip_norm=10)
     rng = np.random.default_rng(0)
     batches = [recipe.task.sample(rng, 4) for _ in range(12)]
-    fast = costs_of(Learner(recipe, fast=True), [0], batches)
+    learner = Learner(recipe, fast=True)
+    fast = costs_of(learner, [0], batches)
+    batch, theta = tensors(batches[0]), learner.start([0])[0]
+    learner.model.eval()  # which gives it all 128 rows
+    expected = recipe.task.cost(recipe.build(0).eval()(batch[0]), batch[1]).mean()
+    torch.testing.assert_close(learner.costs(theta, *batch)[0], expected)
     np.testing.assert_allclose(
         fast[0], plain_loop("21_copy")(recipe.build(0), batches, 0.01), rtol=1e-4
     )
