@@ -26,6 +26,8 @@ def main(source: str, result: str, error: str, parameters: str) -> int:
             json.loads(parameters),
             config=config,
             shutdown_kernel="immediate",
+            # Jupyter interrupts a kernel before it ends it, which the kernel would log as an error.
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
             progress_bar=False,
             request_save_on_cell_execute=False,
             stderr_file=sys.stderr,

@@ -20,8 +20,7 @@ PROGRESS = "{percentage:3.0f}%|{bar:20}| {elapsed} gone, {remaining} to go{postf
 WORKER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     # Left alone, glibc hands each step's tensors back to the system and faults them in again.
-    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=1000:glibc.malloc.trim_threshold=500000000"
-    ":glibc.malloc.mmap_threshold=33554432",
+    "GLIBC_TUNABLES": "glibc.malloc.trim_threshold=500000000:glibc.malloc.mmap_threshold=33554432",
 }
 
 

@@ -7,7 +7,8 @@ iNALU: Schlör et al. (2020). NMRU: Mistry et al. (2021).
 """
 
 import math
-from functools import cache
+from functools import cache, reduce
+from operator import mul
 
 import numpy as np
 import sympy
@@ -43,10 +44,9 @@ def discreteness(W: Tensor) -> Tensor:
 
 def product(W: Tensor, x: Tensor) -> Tensor:
     """y_j, the product over i of W_ji x_i + 1 - W_ji."""
-    y = x.new_ones(())
-    for W_i, x_i in zip(W.unbind(-1), x.split(1, -1), strict=True):  # faster than prod
-        y = y * (W_i * x_i + (1 - W_i))
-    return y
+    factors = W * x[..., None, :] + (1 - W)
+    # One by one has the faster gradient, but each factor adds to the time spent compiling.
+    return factors.prod(-1) if W.shape[-1] > 16 else reduce(mul, factors.unbind(-1))
 
 
 @cache

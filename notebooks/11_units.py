@@ -38,7 +38,7 @@ from torch import nn
 from narith import NAC, NALU, NAU, NMRU, NMU, NPU, Lab, NACStar, RealNPU, Recipe, fits, iNALU, plots
 from narith.lab import show_source, sliders
 from narith.tasks import Arithmetic, Function
-from narith.units import discreteness
+from narith.units import discreteness, product
 
 lab = Lab("11_units", globals())
 seeds, steps = lab.budget(seeds, 10), lab.budget(steps, 4000)
@@ -230,7 +230,7 @@ lab.table("sparsity", pd.DataFrame(rows))
 # square root.
 
 # %%
-show_source(NMU.forward)
+show_source(NMU.forward, product)
 print("-2 * 3, ignoring 100:", by_hand(NMU(3, 1), [-2, 3, 100], W=[1, 1, 0]))
 print("a row of zeros:      ", by_hand(NMU(3, 1), [-2, 3, 100], W=[0, 0, 0]))
 print("9 with weight 0.5:   ", by_hand(NMU(1, 1), [9], W=[0.5]))

@@ -3,9 +3,10 @@
 import pytest
 import torch
 from torch import nn
-from torch.func import vmap
+from torch.func import grad, vmap
 
 from narith import compiler
+from narith.units import product
 
 pytestmark = pytest.mark.skipif(not compiler.available(), reason="no C++ compiler")
 
@@ -47,3 +48,12 @@ def test_a_known_result_is_used_and_not_computed():
 
     (total,) = compiler.compiled(function, known=1)(torch.full((4,), 7.0), torch.ones(4))
     assert total.tolist() == [8] * 4
+
+
+@pytest.mark.parametrize("width", [3, 20])
+def test_a_product_has_the_right_gradient_at_a_zero_that_tracing_never_saw(width):
+    gradient = grad(lambda x: product(torch.ones(1, width), x).sum())
+    function, x = compiler.compiled(lambda x: [gradient(x)]), torch.full((width,), 2.0)
+    assert function(x)[0].tolist() == [2 ** (width - 1)] * width
+    x[0] = 0
+    assert function(x)[0].tolist() == [2 ** (width - 1)] + [0] * (width - 1)
