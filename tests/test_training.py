@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from narith import NAU, NMU, NTM, Recipe, compiler, training
+from narith import NAU, NMU, NTM, Recipe, compiler, pools, training
 from narith.bptt import Unrolled
 from narith.errors import NarithError
 from narith.flat import flatten
@@ -21,7 +21,7 @@ from narith.ntm import TAPE
 from narith.ntm_recipes import ADAM, GRAVES
 from narith.stacked import Stacked, learner_kind
 from narith.store import Store
-from narith.tasks import Arithmetic, Copy, Function
+from narith.tasks import Arithmetic, Copy, Function, Slices
 from narith.tasks.base import tensors
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
@@ -250,3 +250,19 @@ def test_a_recurrent_step_with_dropout_is_not_recomputed():
         torch.manual_seed(0)
         found.append(learner.gradient(learner.start([0])[0], *batch, torch.zeros(()))[0])
     torch.testing.assert_close(*found)
+
+
+def test_a_workers_memory_does_not_grow_as_it_trains():
+    resource = pytest.importorskip("resource")
+
+    def model():
+        return nn.Sequential(NAU(10, 10), NMU(10, 10), NAU(10, 1))
+
+    recipe = Recipe("", model, Slices("+", inputs=10), 8, checks=8)
+    job = Job("", recipe, tuple(range(100)), Stacked, False)
+    with pools.workers(1) as pool:
+        progress, sizes = Progress(), []
+        while not progress.done:
+            progress = pool.submit(advance, job, progress, 0).result()
+            sizes.append(pool.submit(resource.getrusage, resource.RUSAGE_SELF).result().ru_maxrss)
+    assert sizes[-1] < 1.25 * sizes[1]
