@@ -25,8 +25,8 @@ WORKER_ENVIRONMENT = {
 
 
 def announce(count: int, seconds: float) -> None:
-    wall = tqdm.format_interval(seconds + 3)  # and the workers' start
-    print(f"Training on {count} of the cores, for roughly {wall} (min:s).", file=sys.stderr)
+    wall = f"{seconds + 3:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"  # 3 s to start
+    print(f"Training on {count} of the cores, for roughly {wall}.", file=sys.stderr)
 
 
 def follow_parent(parent: int) -> None:
