@@ -140,7 +140,7 @@ def test_verify_fails_and_names_the_file(refused, harm, named):
 @pytest.mark.parametrize(
     ("module", "old", "new", "named"),
     [
-        ("units.py", "(1 - W_i)", "(1.01 - W_i)", "run.json is stale"),
+        ("units.py", ":] + (1 - W)", ":] + (1.01 - W)", "run.json is stale"),
         # Too small a change for the table, which leaves only the figure stale.
         ("runs.py", "(inputs).numpy()", "(inputs).numpy() + 0.003", "line.csv is stale"),
         ("narith.mplstyle", "lines.linewidth: 1.5", "lines.linewidth: 4", "line.png is stale"),
