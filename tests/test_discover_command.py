@@ -34,6 +34,7 @@ def discover(tmp_path, capsys):
         CLEAN.replace(",", " , ").encode(),
         CLEAN.replace("\n", "\n\n").encode(),
         (CLEAN + ",,\n").encode(),
+        (CLEAN + ",".join(str(sum(column)) for column in zip(*ROWS, strict=True))).encode(),
         ("Energies, measured in 2024\n\n" + CLEAN).encode(),
         ("Energies,,\n" + CLEAN).encode(),
     ],

@@ -83,7 +83,8 @@ def probe() -> list[float]:
 
 def _arrays(stack: Stack, x: Any, y: Any) -> tuple[Array, Array]:
     x, y = (
-        np.array(a.detach().cpu() if torch.is_tensor(a) else a, float, order="C") for a in (x, y)
+        np.array(a.double().numpy(force=True) if torch.is_tensor(a) else a, float, order="C")
+        for a in (x, y)
     )
     x, y = (a[:, None] if a.ndim == 1 else a for a in (x, y))
     if not (np.isfinite(x).all() and np.isfinite(y).all()):

@@ -126,6 +126,9 @@ def choose(cells: pd.DataFrame, target: str, inputs: Sequence[str] = ()) -> Tabl
     if X.empty:
         raise NarithError(f"No column but {target!r} holds numbers that vary.")
     rows, keep = {}, pd.Series(True, cells.index)
+    used = pd.concat([y, X], axis=1)
+    if np.allclose(used.iloc[-1], used.iloc[:-1].sum(), rtol=1e-3, atol=0):
+        rows["totals of the other rows"], keep.iloc[-1] = [int(cells.index[-1])], False
     for name, column in [(target, y), *X.items()]:
         if (lost := keep & column.isna()).any():
             rows[f"no number for {name}"], keep = lost.index[lost].tolist(), keep & ~lost
