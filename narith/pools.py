@@ -26,7 +26,7 @@ WORKER_ENVIRONMENT = {
 
 def announce(count: int, seconds: float) -> None:
     wall = f"{seconds + 3:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"  # 3 s to start
-    print(f"Training on {count} of the cores, for roughly {wall}.", file=sys.stderr)
+    print(f"Training on {count} of the cores, for up to about {wall}.", file=sys.stderr)
 
 
 def follow_parent(parent: int) -> None:
