@@ -57,3 +57,14 @@ def test_a_product_has_the_right_gradient_at_a_zero_that_tracing_never_saw(width
     assert function(x)[0].tolist() == [2 ** (width - 1)] * width
     x[0] = 0
     assert function(x)[0].tolist() == [2 ** (width - 1)] + [0] * (width - 1)
+
+
+def test_a_known_result_that_was_changed_in_place_is_not_changed_again():
+    def function(known, x):
+        y = x.exp()
+        y[:2] += 1
+        return [y, y + x]
+
+    known = torch.tensor([2.0, 2, 1, 1])
+    (total,) = compiler.compiled(function, known=1)(known, torch.zeros(4))
+    assert total.tolist() == known.tolist() == [2, 2, 1, 1]

@@ -266,3 +266,31 @@ def test_a_workers_memory_does_not_grow_as_it_trains():
             progress = pool.submit(advance, job, progress, 0).result()
             sizes.append(pool.submit(resource.getrusage, resource.RUSAGE_SELF).result().ru_maxrss)
     assert sizes[-1] < 1.25 * sizes[1]
+
+
+@needs_compiler
+def test_a_readers_recurrent_step_compiles_to_autograds_gradient():
+    class Awkward(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Linear(6, 4)
+
+        def start(self, batch):
+            return torch.ones(batch, 4), torch.ones(batch, 5, 4)
+
+        def step(self, x, state):
+            h, M = self.layer(torch.cat([x, state[0]], -1)), state[1].clone()
+            h[:, :2] *= 2
+            M[:, 0] += h
+            count = (x > 0).sum(-1, keepdim=True) + torch.ones(3).sum()
+            return (M.sum(1) * h).tanh() / count, (h.softmax(-1), M)
+
+    torch.manual_seed(0)
+    model, x = Awkward(), torch.randn(4, 3, 2)
+    state, total = model.start(4), 0
+    for x_t in x.unbind(1):
+        y, state = model.step(x_t, state)
+        total += y.square().sum()
+    fast = Unrolled(model, compiler.compiled, math.inf)(x).square().sum()
+    found = [torch.autograd.grad(loss, [*model.parameters()]) for loss in (fast, total)]
+    torch.testing.assert_close(*found)

@@ -36,15 +36,14 @@ def _compile(function: TensorFunction, example: Sequence[Tensor], known: int) ->
         example,
         products.PRODUCTS if on_cpu else {},
     )
+    traced = inductor.decomposed(traced, example)
     arguments, output = traced.graph.find_nodes(op="placeholder"), traced.graph.output_node()
     results: Any = output.args[0]
     for result, argument in zip(results[:known], arguments, strict=False):
         result.replace_all_uses_with(argument)
     output.args = (output.args[0][known:],)  # type: ignore[index]
     traced.recompile()
-    return (
-        inductor.build(traced, example) if on_cpu else torch._inductor.compile(traced, [*example])
-    )
+    return inductor.build(traced) if on_cpu else torch._inductor.compile(traced, [*example])
 
 
 def compiled(function: TensorFunction, known: int = 0) -> TensorFunction:

@@ -65,14 +65,18 @@ def trace(
     return make_fx(function, rewrites, "fake", _allow_non_fake_inputs=True)(*example)
 
 
-def build(graph: GraphModule, example: Sequence[Tensor]) -> Callable[..., Sequence[Tensor]]:
+def decomposed(graph: GraphModule, example: Sequence[Tensor]) -> GraphModule:
+    """In Inductor's own operators, none of which changes a tensor in place."""
+    return trace(torch.func.functionalize(graph), example, select_decomp_table())
+
+
+def build(graph: GraphModule) -> Callable[..., Sequence[Tensor]]:
     """The generated code itself, without the layers that autograd would need around it."""
     with (
         torch._inductor.config.patch(OPTIONS),
         patch.object(CppWrapperCpu, "create", lambda *_: _Wrapper()),
         torch.compiler.config.patch(cache_key_tag=Path(__file__).read_text("utf-8")),  # type: ignore[attr-defined]
     ):
-        graph = trace(torch.func.functionalize(graph), example, select_decomp_table())
         graph.graph.eliminate_dead_code()
         graph.recompile()
         fakes = [node.meta["val"] for node in graph.graph.find_nodes(op="placeholder")]
