@@ -23,7 +23,7 @@ budget = "full"  # full | quick: quick trains briefly and judges no claim
 retrain = False  # ignore the stored runs
 out = "out"  # where figures and tables go, from the project's root
 seeds = 3  # 1 to 100: for each NTM
-sequences = 64000  # 32 to 10000000: for each NTM with our recipe
+sequences = 64000  # 32 to 10000000: with our recipe; the LSTM controller gets half as many again
 lstm_sequences = 500000  # 32 to 10000000
 paper_sequences = 150000  # 0 to 10000000: at most, with the paper's recipe; 0 leaves it out
 longest = 20  # 1 to 60: the longest sequence in training
@@ -113,7 +113,7 @@ print(f"Length 2: {costs[0]:.0f} bits at first, and {costs[-1]:.0f} after 40 bat
 # | batch | 1 (unstated; its curves count sequences) | 32 |
 # | clipping | each component, on the way back, to $\pm 10$ | the gradient's norm, to 10 |
 # | untrained heads | unstated: PyTorch's default | tilted to move by location, the writer advancing and the reader still |
-# | rows of memory | 128 | 128, but the feed-forward NTM *trains* on only 4 more than the longest sequence |
+# | rows of memory | 128 | 128, but they *train* on only 4 more than the longest sequence |
 # | stops | under 0.01 bits | after a fixed number of sequences |
 #
 # With rows to spare, a write head that strays during the answer does no harm in training. At length 120 it
@@ -130,9 +130,10 @@ print(f"Length 2: {costs[0]:.0f} bits at first, and {costs[-1]:.0f} after 40 bat
 # %%
 make, ntms = Recipes("copy", task), ["ntm-ff", "ntm-lstm"]
 count, many = lab.budget(sequences, 19200), lab.budget(seeds, 1)
+options = dict(bias=TAPE, training_rows=longest + 4)
 recipes = [
-    make.ours("ntm-ff", count, dict(bias=TAPE, training_rows=longest + 4), lr=8e-3, seeds=many),
-    make.ours("ntm-lstm", count, dict(bias=TAPE), lr=5e-3, seeds=many),
+    make.ours("ntm-ff", count, options, lr=8e-3, seeds=many),
+    make.ours("ntm-lstm", count * 3 // 2, options, lr=5e-3, seeds=many),
 ]
 recipes += [make.lstm(lab.budget(lstm_sequences, 3200), hidden=256)]
 if lab.budget(paper_sequences, 0):
@@ -246,7 +247,8 @@ lab.table(
 #
 # Each claim is judged on the median seed, once for each recipe. The LSTM has our recipe in both.
 #
-# All three hold under both. The LSTM was still improving when we stopped it, but no verdict depends
+# All three hold under ours. With the paper's recipe, some seeds copy far and others do not, so one
+# seed cannot decide N2 or N3. The LSTM was still improving when we stopped it, but no verdict depends
 # on that: it had used over twenty times the NTMs' sequences without reaching 1 bit.
 
 # %%
@@ -256,6 +258,8 @@ share = {
 }
 
 for recipe, pair in ntm_report.by_recipe(runs).items():
+    enough = all(len(matches[m]) >= 3 for m in pair)
+    far = all(share[50][m] < 0.01 and share[120][m] < 0.1 for m in pair) and share[50]["lstm"] > 0.2
     lab.claim(
         "N1",
         "Both NTMs learn copy much faster than LSTM",
@@ -268,7 +272,7 @@ for recipe, pair in ntm_report.by_recipe(runs).items():
     lab.claim(
         "N2",
         "The NTM copies far beyond length 20; LSTM does not",
-        all(share[50][m] < 0.01 and share[120][m] < 0.1 for m in pair) and share[50]["lstm"] > 0.2,
+        far if enough else "inconclusive",
         ours="wrong bits at 50 and 120: "
         + "; ".join(f"{m} {share[50][m]:.2%}, {share[120][m]:.2%}" for m in [*pair, "lstm"]),
         recipe=recipe,
@@ -277,7 +281,7 @@ for recipe, pair in ntm_report.by_recipe(runs).items():
     lab.claim(
         "N3",
         "It copies by writing to successive rows and reading them back",
-        all(np.median(matches[m]) >= 0.95 for m in pair),
+        all(np.median(matches[m]) >= 0.95 for m in pair) if enough else "inconclusive",
         ours="; ".join(f"{m} {np.median(matches[m]):.1%} of steps" for m in pair),
         recipe=recipe,
         published="shown for one sequence",
