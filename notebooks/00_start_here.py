@@ -65,7 +65,7 @@ claims = lab.scorecard()
 # | verdict | meaning |
 # |---|---|
 # | holds, fails | the claim met its rule, or did not. A failure is a finding |
-# | inconclusive | the seeds disagreed too much, or a baseline was still improving |
+# | inconclusive | the seeds were too few or disagreed too much, or a baseline was still improving |
 # | not tested | the run was a quick one |
 # | beaten, new | a result of ours that is better than the source's, or that the source lacks |
 #

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Copy
 #
-# Section 4.1 of Graves, Wayne and Danihelka (2014). *Run time: under 10 seconds from stored runs; 10 core-minutes to retrain.*
+# Section 4.1 of Graves, Wayne and Danihelka (2014). *Run time: about 12 seconds from stored runs; 10 core-minutes to retrain.*
 #
 # A network sees up to 20 random 8-bit vectors and a delimiter. Then, with no further input, it
 # must write them out again.
@@ -247,7 +247,7 @@ lab.table(
 #
 # Each claim is judged on the median seed, once for each recipe. The LSTM has our recipe in both.
 #
-# All three hold under ours. With the paper's recipe, some seeds copy far and others do not, so one
+# All three hold under ours. With the paper's recipe, some runs copy far and others do not, so one
 # seed cannot decide N2 or N3. The LSTM was still improving when we stopped it, but no verdict depends
 # on that: it had used over twenty times the NTMs' sequences without reaching 1 bit.
 
