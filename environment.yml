@@ -8,6 +8,7 @@ dependencies:
   - pip
   - cxx-compiler # without it, compiled training is silently 2 to 3 times slower
   - charset-normalizer=3.5.2
+  - cloudpickle=3.1.3
   - distributed=2026.8.0
   - editables=0.6
   - filelock=4.2.0
@@ -16,6 +17,7 @@ dependencies:
   - ipywidgets=8.1.9
   - jupyterlab=4.6.4
   - jupytext=1.19.1
+  - lazy-loader=0.6
   - loky=3.5.6
   - matplotlib-base=3.11.2
   - mlxtend=0.24.0

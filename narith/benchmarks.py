@@ -9,17 +9,17 @@ import pandas as pd
 import torch
 from torch import nn
 
-from narith import fits
 from narith.discovery import solving
-from narith.discovery.levenberg import Stack
-from narith.discovery.seeds import solve_seed
-from narith.lab import Lab
+from narith.discovery.levenberg import FlatModel
+from narith.experiments import fits
+from narith.experiments.recovery import solve_seed
+from narith.lab.lab import Lab
+from narith.models.units import NAU, RealNPU
 from narith.recipe import Recipe
-from narith.runs import RecipeRun
-from narith.studies import Study, StudyRun
+from narith.runs.record import RecipeRun
+from narith.runs.studies import Study, StudyRun
 from narith.tasks import Batch, Each, Slices
 from narith.tasks.base import TRAINING
-from narith.units import NAU, RealNPU
 
 # Mistry et al.'s training ranges, each with its test range.
 RANGES = {
@@ -167,7 +167,7 @@ def score_solved(
     run: StudyRun, tasks: Sequence[Slices], limit: Callable[[Slices], float]
 ) -> pd.DataFrame:
     """A row for each seed, from its stored weights."""
-    stack, frames = Stack(two_sums(tasks[0].inputs)), []
+    stack, frames = FlatModel(two_sums(tasks[0].inputs)), []
     for task, rows in zip(tasks, np.split(np.arange(len(run.table)), len(tasks)), strict=True):
         x, y = task.outside()
         mse = np.square(stack.outputs(run["theta"][rows].astype(float), x) - y.T).mean(1)

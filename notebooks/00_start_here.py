@@ -52,9 +52,8 @@ out = "out"  # where figures and tables go, from the project's root
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from narith import Lab, plots
-from narith.lab import show
-from narith.report import VERDICTS
+from narith import Lab
+from narith.lab import VERDICTS, plots, show
 
 lab = Lab("00_start_here", globals())
 claims = lab.scorecard()

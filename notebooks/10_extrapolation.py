@@ -31,8 +31,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from narith import Lab, Recipe, fits, plots
-from narith.lab import show_source
+from narith import Lab, Recipe
+from narith.experiments import fits
+from narith.lab import plots, show_source
 from narith.tasks import Function, Task
 
 lab = Lab("10_extrapolation", globals())

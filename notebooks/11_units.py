@@ -35,10 +35,11 @@ import pandas as pd
 import torch
 from torch import nn
 
-from narith import NAC, NALU, NAU, NMRU, NMU, NPU, Lab, NACStar, RealNPU, Recipe, fits, iNALU, plots
-from narith.lab import show_source, sliders
+from narith import NAC, NALU, NAU, NMRU, NMU, NPU, Lab, NACStar, RealNPU, Recipe, iNALU
+from narith.experiments import fits
+from narith.lab import plots, show_source, sliders
+from narith.models import discreteness, product
 from narith.tasks import Arithmetic, Function
-from narith.units import discreteness, product
 
 lab = Lab("11_units", globals())
 seeds, steps = lab.budget(seeds, 10), lab.budget(steps, 4000)

@@ -34,10 +34,10 @@ import sympy
 import torch
 from torch import nn
 
-from narith import NALU, NAU, NMU, NPU, EquationRegressor, Lab, Recipe, Study, fits, plots
-from narith.discovery import search
-from narith.discovery.reading import evaluate, rounded
-from narith.lab import show_source
+from narith import NALU, NAU, NMU, NPU, EquationRegressor, Lab, Recipe, Study
+from narith.discovery import evaluate, rounded, search
+from narith.experiments import fits
+from narith.lab import plots, show_source
 from narith.tasks import Function
 
 lab = Lab("12_simple_functions", globals())

@@ -34,9 +34,9 @@ import sympy
 import torch
 from torch import nn
 
-from narith import NALU, NAU, NMU, NPU, Lab, Recipe, fits, plots
-from narith.discovery import seeds as solved
-from narith.lab import show_source
+from narith import NALU, NAU, NMU, NPU, Lab, Recipe
+from narith.experiments import fits, recovery
+from narith.lab import plots, show_source
 from narith.tasks import Function
 
 lab = Lab("13_rational_function", globals())
@@ -183,11 +183,11 @@ def three_factors():
 
 
 (ours,) = lab.study(
-    [solved.study("rational", three_factors, task.on_grid, lab.budget(seeds, 1))]
+    [recovery.study("rational", three_factors, task.on_grid, lab.budget(seeds, 1))]
 ).values()
-formulas, X = solved.formulas(ours, three_factors), sympy.Symbol("x")
+formulas, X = recovery.formulas(ours, three_factors), sympy.Symbol("x")
 recovered = np.array([y == sympy.cancel(X**3 / (X**2 - sympy.Rational(1, 4))) for y in formulas])
-lab.table("formulas", solved.tally(formulas))
+lab.table("formulas", recovery.tally(formulas))
 
 # %% [markdown]
 # ## Verdicts

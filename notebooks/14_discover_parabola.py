@@ -30,11 +30,10 @@ import pandas as pd
 import sympy
 from torch import nn
 
-from narith import NAU, NMU, Lab, Recipe, plots
-from narith.discovery import seeds as solved
-from narith.discovery.levenberg import Problem
-from narith.discovery.snapping import description, free_cost
-from narith.lab import show_source
+from narith import NAU, NMU, Lab, Recipe
+from narith.discovery import Problem, description, free_cost
+from narith.experiments import recovery
+from narith.lab import plots, show_source
 from narith.tasks import Function
 
 lab = Lab("14_discover_parabola", globals())
@@ -82,7 +81,7 @@ lab.figure("weights", plots.layers(best))
 
 show_source(NMU.symbolic)
 for depth in 1, 2, 3:
-    print(f"after layer {depth}:", solved.expanded(best[:depth]))
+    print(f"after layer {depth}:", recovery.expanded(best[:depth]))
 
 # %% [markdown]
 # An NMU row of zeros gives 1, where the thesis's equation 3.3 has 0. It does no harm, as its weight in
@@ -93,10 +92,10 @@ for depth in 1, 2, 3:
 printed = model().double()
 for unit, W in zip(printed, ([[0.99], [-0.99]], [[0.99, 0.99], [0, 0]], [[-0.99, 0]]), strict=True):
     unit.W.data[:] = unit.W.new_tensor(W)
-print(*solved.expanded(printed))
+print(*recovery.expanded(printed))
 
 # %%
-found = pd.DataFrame([solved.coefficients(m, 2) for m in run.models()], columns=["1", "x", "x^2"])
+found = pd.DataFrame([recovery.coefficients(m, 2) for m in run.models()], columns=["1", "x", "x^2"])
 readable = (abs(found["x^2"] - 1) < 0.1) & (found[["1", "x"]].abs() < 0.1).all(axis=1)
 lab.table(
     "coefficients", found.agg(["median", "min", "max"]).T.round(4).rename_axis("coefficient of")
@@ -123,12 +122,14 @@ show_source(Problem.step)
 
 # %%
 show_source(description, free_cost)
-(ours,) = lab.study([solved.study("parabola", model, task.on_grid, lab.budget(seeds, 3))]).values()
-lab.figure("solved_weights", plots.layers(solved.models(ours, model)[0]))
+(ours,) = lab.study(
+    [recovery.study("parabola", model, task.on_grid, lab.budget(seeds, 3))]
+).values()
+lab.figure("solved_weights", plots.layers(recovery.models(ours, model)[0]))
 
-formulas = solved.formulas(ours, model)
+formulas = recovery.formulas(ours, model)
 exact = np.array([y == x**2 for y in formulas])
-lab.table("formulas", solved.tally(formulas))
+lab.table("formulas", recovery.tally(formulas))
 
 # %% [markdown]
 # ## Verdicts

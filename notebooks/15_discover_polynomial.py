@@ -28,9 +28,10 @@ import pandas as pd
 import sympy
 from torch import nn
 
-from narith import NAU, NMU, Lab, Recipe, formula, plots
-from narith.discovery import seeds as solved
-from narith.discovery.reading import evaluate
+from narith import NAU, NMU, Lab, Recipe, formula
+from narith.discovery import evaluate
+from narith.experiments import recovery
+from narith.lab import plots
 from narith.tasks import Function
 
 lab = Lab("15_discover_polynomial", globals())
@@ -58,7 +59,7 @@ weights = (
 for unit, W in zip(printed, weights, strict=True):
     unit.W.data[:] = unit.W.new_tensor(W)
 print("the thesis reads: -0.76*x**4 + 2.63*x**2")
-print("they expand to:  ", *solved.expanded(printed))
+print("they expand to:  ", *recovery.expanded(printed))
 
 # %% [markdown]
 # ## The thesis's recipe
@@ -78,11 +79,11 @@ lab.table("strengths", validation.rename_axis("L1 strength").to_frame("median va
 best = run.model().double()
 lab.figure("weights", plots.layers(best))
 for depth in 1, 2, 3:
-    print(f"after layer {depth}:", solved.expanded(best[:depth]))
+    print(f"after layer {depth}:", recovery.expanded(best[:depth]))
 
 # %%
 truth, powers = np.array([0, 0, 3, 0, -1]), ["1", "x", "x^2", "x^3", "x^4"]
-found = pd.DataFrame([solved.coefficients(m, 4) for m in run.models()], columns=powers)
+found = pd.DataFrame([recovery.coefficients(m, 4) for m in run.models()], columns=powers)
 close = (abs(found - truth) < np.where(truth, abs(truth) / 4, 0.1)).all(axis=1)
 table = found.agg(["median", "min", "max"]).T.assign(best=found.iloc[run.best], truth=truth)
 lab.table("coefficients", table.round(4).rename_axis("coefficient of"))
@@ -95,12 +96,12 @@ lab.table("coefficients", table.round(4).rename_axis("coefficient of"))
 # These are the first seed's.
 
 # %%
-(ours,) = lab.study([solved.study("quartic", model, task.on_grid, lab.budget(seeds, 1))]).values()
-lab.figure("solved_weights", plots.layers(solved.models(ours, model)[0]))
+(ours,) = lab.study([recovery.study("quartic", model, task.on_grid, lab.budget(seeds, 1))]).values()
+lab.figure("solved_weights", plots.layers(recovery.models(ours, model)[0]))
 
-formulas = solved.formulas(ours, model)
+formulas = recovery.formulas(ours, model)
 exact = np.array([y == 3 * x**2 - x**4 for y in formulas])
-lab.table("formulas", solved.tally(formulas))
+lab.table("formulas", recovery.tally(formulas))
 
 # %% [markdown]
 # A weak penalty gets far closer than the thesis did, but only exact weights stay right outside the data.
@@ -110,7 +111,7 @@ fig, ((ax,),) = plots.panels(1, 1, (6, 2.8))
 points = np.linspace(-3, 3, 61)[:, None]
 ax.axvspan(task.low, task.high, color="#EEEEEE", label="training range")
 for label, y, colour in [
-    ("the thesis's weights", solved.expanded(printed)[0], plots.GREY),
+    ("the thesis's weights", recovery.expanded(printed)[0], plots.GREY),
     ("its recipe, our best seed", formula(best, ["x"])[0], plots.RED),
     ("solve", formulas[0], plots.BLUE),
 ]:

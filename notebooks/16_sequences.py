@@ -35,9 +35,10 @@ import sympy
 import torch
 from torch import nn
 
-from narith import NALU, NAU, NMU, NPU, Lab, Recipe, formula, plots
-from narith.discovery import seeds as solved
-from narith.ntm import lstm_cell
+from narith import NALU, NAU, NMU, NPU, Lab, Recipe, formula
+from narith.experiments import recovery
+from narith.lab import plots
+from narith.models import lstm_cell
 from narith.tasks import Task
 
 lab = Lab("16_sequences", globals())
@@ -269,9 +270,9 @@ class Plain(Recurrent):
 
 
 data = task.sample(np.random.default_rng(0), 1000)
-(ours,) = lab.study([solved.study("sequences", Plain, data, lab.budget(seeds, 1))]).values()
+(ours,) = lab.study([recovery.study("sequences", Plain, data, lab.budget(seeds, 1))]).values()
 fitted = {m: [each.double() for each in run.models()] for m, run in runs.items()}
-fitted["solve"] = solved.models(ours, Plain)
+fitted["solve"] = recovery.models(ours, Plain)
 
 first = fitted["solve"][0]
 rule = formula(first.net, ["plus", "times", "n", "h1", "h2"])

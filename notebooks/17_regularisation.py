@@ -39,11 +39,12 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
-from narith import NAU, NMU, Lab, Recipe, Study, benchmarks, plots
-from narith.jobs import train_steps
-from narith.learner import Learner
+from narith import NAU, NMU, Lab, Recipe, Study, benchmarks
+from narith.engine.jobs import train_steps
+from narith.engine.learner import Learner
+from narith.lab import plots
+from narith.models import discreteness
 from narith.tasks import Slices
-from narith.units import discreteness
 
 lab = Lab("17_regularisation", globals())
 steps, strengths = lab.budget(steps, 1000), strengths[-lab.budget(len(strengths), 1) :]

@@ -33,15 +33,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from narith import Lab, digits, mnist, plots
+from narith import Lab
 from narith.benchmarks import WORDS
-from narith.lab import show_source
+from narith.experiments import digits
+from narith.lab import plots, show_source
 
 lab = Lab("18_mnist_arithmetic", globals())
 labels = digits.test_labels(lab)
 
 # %%
-sample = mnist.load(sample=True)[0]
+sample = digits.load(sample=True)[0]
 fig, (axes,) = plots.panels(1, 4, (1.9, 1.3))
 for ax, rows, op in zip(axes, np.arange(8).reshape(4, 2), WORDS, strict=True):
     ax.imshow(np.hstack(sample.images[rows, 0, ::2, ::2]), cmap="gray_r")

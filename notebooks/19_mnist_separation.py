@@ -31,9 +31,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from narith import NAU, NMU, Lab, digits, plots
+from narith import NAU, NMU, Lab
 from narith.benchmarks import WORDS
-from narith.lab import show_source
+from narith.experiments import digits
+from narith.lab import plots, show_source
 
 lab = Lab("19_mnist_separation", globals())
 labels = digits.test_labels(lab)

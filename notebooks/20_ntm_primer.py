@@ -31,10 +31,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from narith import LSTM, NTM, Lab, Recipe, memory, ntm_report, plots
-from narith.lab import show_source, sliders
-from narith.ntm import TAPE, lstm_cell
-from narith.ntm_recipes import ADAM
+from narith import LSTM, NTM, Lab, Recipe
+from narith.experiments import turing
+from narith.experiments.turing import ADAM
+from narith.lab import plots, show_source, sliders
+from narith.models import TAPE, lstm_cell, memory
 from narith.tasks import Copy, SequenceTask
 
 lab = Lab("20_ntm_primer", globals())
@@ -337,7 +338,7 @@ erase[:], to_add[:8, :8], add[8] = BIG, BIG * bits, BIG  # replace a row by the 
 ntm.output[0].weight[:, 8:16] = BIG * bits
 
 task = Copy((100, 100))
-x, y = ntm_report.example(task, count=10)
+x, y = turing.example(task, count=10)
 print(
     f"Wrong bits in ten sequences of length 100: {task.measure(ntm(x), y)['wrong bits'].sum():.0f}"
 )
@@ -370,13 +371,13 @@ runs = lab.train(
 
 rows = []
 for name, run in zip(variants, runs.values(), strict=True):
-    reached = (ntm_report.in_words(n, run) for n in ntm_report.sequences_until(run, 1))
+    reached = (turing.in_words(n, run) for n in turing.sequences_until(run, 1))
     wrong = lab.test(run, Copy((60, 60)), count=200)["wrong bits"].mean(1)
     rows.append(
         {
             "variant": name,
             "sequences to 1 bit, each seed": "; ".join(reached),
-            "wrong bits of 480 at length 60, each seed": ntm_report.each_seed(wrong),
+            "wrong bits of 480 at length 60, each seed": turing.each_seed(wrong),
         }
     )
 lab.table("ablation", pd.DataFrame(rows))
@@ -421,11 +422,11 @@ for name, (inputs, outputs, ff, recurrent, (H, published)) in paper.items():
                 f"ntm-{kind}",
                 name,
                 count,
-                ntm_report.parameter_count(NTM(inputs, outputs, kind, **settings)),
+                turing.parameter_count(NTM(inputs, outputs, kind, **settings)),
             )
         )
     formula = 20 * H**2 + 12 * H * (inputs + 1) + 6 * H + (3 * H + 1) * outputs
-    assert formula == ntm_report.parameter_count(LSTM(inputs, outputs, H))
+    assert formula == turing.parameter_count(LSTM(inputs, outputs, H))
     rows.append(("lstm", name, published, formula))
 counts = pd.DataFrame(rows, columns=["model", "task", "paper", "ours"]).sort_values(
     "model", kind="stable"
@@ -470,8 +471,8 @@ mine = Recipe("reverse", model, Reverse(), lab.budget(2000, 400), lab.budget(3, 
 run = lab.train([mine])["reverse"]
 for length in (10, 30):
     wrong = lab.test(run, Reverse(length, length), count=200)["wrong bits"].mean(1)
-    print(f"Wrong bits at length {length}, each seed: {ntm_report.each_seed(wrong)}")
-lab.figure("reverse_trace", ntm_report.memory_trace(run, ntm_report.example(Reverse(10, 10))[0]))
+    print(f"Wrong bits at length {length}, each seed: {turing.each_seed(wrong)}")
+lab.figure("reverse_trace", turing.memory_trace(run, turing.example(Reverse(10, 10))[0]))
 
 # %% [markdown]
 # The read head walks back along what was written. Unlike copy, this program works only for the

@@ -37,10 +37,11 @@ import pandas as pd
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from narith import NTM, Lab, ntm_report, plots
-from narith.lab import show_source
-from narith.ntm import TAPE
-from narith.ntm_recipes import Recipes
+from narith import NTM, Lab
+from narith.experiments import turing
+from narith.experiments.turing import RecipeBook
+from narith.lab import plots, show_source
+from narith.models import TAPE
 from narith.tasks import Copy
 
 lab = Lab("21_copy", globals())
@@ -128,7 +129,7 @@ print(f"Length 2: {costs[0]:.0f} bits at first, and {costs[-1]:.0f} after 40 bat
 # they are solved, then those of twice the longest. The test lengths play no part.
 
 # %%
-make, ntms = Recipes("copy", task), ["ntm-ff", "ntm-lstm"]
+make, ntms = RecipeBook("copy", task), ["ntm-ff", "ntm-lstm"]
 count, many = lab.budget(sequences, 19200), lab.budget(seeds, 1)
 options = dict(bias=TAPE, training_rows=longest + 4)
 recipes = [
@@ -149,8 +150,8 @@ runs = lab.train(recipes, prefix="copy")
 # faster, and so trains far beyond the first success in the same time.
 
 # %%
-lab.figure("learning_curves", ntm_report.learning_curves(runs))
-lab.table("training", ntm_report.training_table(runs, bits=1))
+lab.figure("learning_curves", turing.learning_curves(runs))
+lab.table("training", turing.training_table(runs, bits=1))
 
 # %% [markdown]
 # ### Longer sequences (Figures 4 and 5)
@@ -164,7 +165,7 @@ wrong = {
     L: {label: lab.test(run, Copy((L, L)))["wrong bits"] for label, run in runs.items()}
     for L in sorted({*test_lengths, 50, 120})
 }
-lab.table("wrong_bits", ntm_report.results_table(runs, {f"length {L}": wrong[L] for L in wrong}))
+lab.table("wrong_bits", turing.results_table(runs, {f"length {L}": wrong[L] for L in wrong}))
 
 # %%
 for label in ["ntm-ff", "lstm"]:
@@ -172,7 +173,7 @@ for label in ["ntm-ff", "lstm"]:
         3, len(test_lengths), (9.5 / len(test_lengths), 0.85), width_ratios=test_lengths
     )
     for column, L in zip(axes.T, test_lengths, strict=True):
-        ntm_report.answers(column, runs[label].model(), Copy((L, L)), f"L = {L}")
+        turing.answers(column, runs[label].model(), Copy((L, L)), f"L = {L}")
     fig.suptitle(f"{label}, trained on lengths 1 to {longest} (dark is 0, yellow is 1)")
     fig.supxlabel("step of the answer", size="medium")
     lab.figure(f"answers_{label}", fig)
@@ -184,14 +185,14 @@ for label in ["ntm-ff", "lstm"]:
 # delimiter, and then follows the same path. What is written during the answer is never read.
 
 # %%
-x, _ = ntm_report.example(Copy((longest, longest)), count=100)
-lab.figure("memory_trace", ntm_report.memory_trace(runs["ntm-ff"], x[:1], most_rows=44))
+x, _ = turing.example(Copy((longest, longest)), count=100)
+lab.figure("memory_trace", turing.memory_trace(runs["ntm-ff"], x[:1], most_rows=44))
 
 # %% [markdown]
 # The same machine at work on eight vectors. Each column of the lower panel is a row of memory.
 
 # %%
-short = ntm_report.traced(runs["ntm-ff"], ntm_report.example(Copy((8, 8)))[0])
+short = turing.traced(runs["ntm-ff"], turing.example(Copy((8, 8)))[0])
 rows = np.roll(np.arange(128), 2)[:21]
 fig, ((heads,), (memory,)) = plots.panels(2, 1, (5, 1.5), sharex=True, height_ratios=[1, 2])
 writing, reading = (
@@ -236,7 +237,7 @@ matches = {
     for label in runs
     if label != "lstm"
 }
-shares = {label: ntm_report.each_seed(match) for label, match in matches.items()}
+shares = {label: turing.each_seed(match) for label, match in matches.items()}
 lab.table(
     "rows_matched",
     pd.Series(shares, name="share of answer steps, each seed").rename_axis("model").to_frame(),
@@ -252,12 +253,12 @@ lab.table(
 # on that: it had used over twenty times the NTMs' sequences without reaching 1 bit.
 
 # %%
-to_one_bit = {label: np.median(ntm_report.sequences_until(run, 1)) for label, run in runs.items()}
+to_one_bit = {label: np.median(turing.sequences_until(run, 1)) for label, run in runs.items()}
 share = {
     L: {label: np.median(wrong[L][label].mean(1)) / (8 * L) for label in runs} for L in (50, 120)
 }
 
-for recipe, pair in ntm_report.by_recipe(runs).items():
+for recipe, pair in turing.by_recipe(runs).items():
     enough = all(len(matches[m]) >= 3 for m in pair)
     far = all(share[50][m] < 0.01 and share[120][m] < 0.1 for m in pair) and share[50]["lstm"] > 0.2
     lab.claim(
@@ -265,7 +266,7 @@ for recipe, pair in ntm_report.by_recipe(runs).items():
         "Both NTMs learn copy much faster than LSTM",
         all(to_one_bit[m] < min(to_one_bit["lstm"], runs["lstm"].examples[-1]) / 3 for m in pair),
         ours="sequences to 1 bit: "
-        + "; ".join(f"{m} {ntm_report.in_words(to_one_bit[m], runs[m])}" for m in [*pair, "lstm"]),
+        + "; ".join(f"{m} {turing.in_words(to_one_bit[m], runs[m])}" for m in [*pair, "lstm"]),
         recipe=recipe,
         published="NTMs near 0 bits before 100,000; LSTM 2 bits at 200,000 (from its plot)",
     )
@@ -300,9 +301,7 @@ lab.claim(
 # Checks are evenly spaced in steps, so time is close to proportional to sequences.
 seconds = {
     m: np.median(
-        ntm_report.sequences_until(runs[m], 0.01)
-        / runs[m].examples[-1]
-        * runs[m].per_seed("seconds")
+        turing.sequences_until(runs[m], 0.01) / runs[m].examples[-1] * runs[m].per_seed("seconds")
     )
     for m in ntms
 }

@@ -34,10 +34,11 @@ import torch
 from torch import nn
 from torch.nn.functional import softplus
 
-from narith import NTM, Lab, ntm_report, plots
-from narith.lab import show_source
-from narith.ntm import TAPE
-from narith.ntm_recipes import Recipes
+from narith import NTM, Lab
+from narith.experiments import turing
+from narith.experiments.turing import RecipeBook
+from narith.lab import plots, show_source
+from narith.models import TAPE
 from narith.tasks import RepeatCopy
 
 lab = Lab("22_repeat_copy", globals())
@@ -114,7 +115,7 @@ class CountingNTM(nn.Module):
 # `counting` has the careful settings, and 60% more sequences.
 
 # %%
-make, ntms = Recipes("repeat copy", task), ["ntm-ff", "ntm-lstm"]
+make, ntms = RecipeBook("repeat copy", task), ["ntm-ff", "ntm-lstm"]
 count, each = lab.budget(sequences, 24000), dict(batch=16, seeds=lab.budget(seeds, 1))
 sharp, careful = (
     dict(bias=TAPE, scale={"beta": 5}),
@@ -140,8 +141,8 @@ runs = lab.train(recipes, prefix="repeat copy")
 # there too, with a hundred times the weights.
 
 # %%
-lab.figure("learning_curves", ntm_report.learning_curves(runs))
-lab.table("training", ntm_report.training_table(runs, bits=2))
+lab.figure("learning_curves", turing.learning_curves(runs))
+lab.table("training", turing.training_table(runs, bits=2))
 
 # %% [markdown]
 # ### Longer, and more often (Figure 8)
@@ -172,13 +173,13 @@ columns = {"in range: wrong bits": measured("in range", "wrong bits")}
 for size in (longer, oftener):
     columns[f"{size}: wrong data bits"] = measured(size, "wrong data bits")
     columns[f"{size}: marker wrong"] = measured(size, "marker wrong")
-lab.table("errors", ntm_report.results_table(runs, columns))
+lab.table("errors", turing.results_table(runs, columns))
 
 # %%
 for m in ["ntm-ff sharp", "lstm"]:
     fig, axes = plots.panels(3, 2, (4.7, 0.9))
     for column, size in zip(axes.T, (longer, oftener), strict=True):
-        ntm_report.answers(column, runs[m].model(), tests[size], f"{m}: length x repeats = {size}")
+        turing.answers(column, runs[m].model(), tests[size], f"{m}: length x repeats = {size}")
     fig.supxlabel(
         "step of the answer; the bottom row of each panel is the end marker", size="medium"
     )
@@ -192,9 +193,9 @@ for m in ["ntm-ff sharp", "lstm"]:
 # tail round the memory, like a queue.
 
 # %%
-x, _ = ntm_report.example(RepeatCopy((5, 5), (6, 6)))
+x, _ = turing.example(RepeatCopy((5, 5), (6, 6)))
 for m in ["ntm-ff sharp", "ntm-lstm"]:
-    fig = ntm_report.memory_trace(runs[m], x, most_rows=40)
+    fig = turing.memory_trace(runs[m], x, most_rows=40)
     fig.suptitle(f"{m}: five vectors, six times")
     lab.figure(f"memory_trace_{m.split()[0]}", fig)
 
@@ -214,14 +215,14 @@ def median(size, measure):
 
 
 in_range = {m: bits / (9 * (5.5 * 5.5 + 1)) for m, bits in median("in range", "wrong bits").items()}
-learned = {m: np.median(ntm_report.sequences_until(runs[m], 2)) for m in runs}
+learned = {m: np.median(turing.sequences_until(runs[m], 2)) for m in runs}
 data = {
     size: {m: bits / (8 * 6 * test_size) for m, bits in median(size, "wrong data bits").items()}
     for size in (longer, oftener)
 }
 marker = median(oftener, "marker wrong")
 
-for recipe, pair in ntm_report.by_recipe(runs).items():
+for recipe, pair in turing.by_recipe(runs).items():
     models = [*pair, "lstm"]
     lab.claim(
         "N4",
@@ -231,7 +232,7 @@ for recipe, pair in ntm_report.by_recipe(runs).items():
         else all(learned[m] < learned["lstm"] for m in pair),
         ours="wrong bits; sequences to 2 bits: "
         + "; ".join(
-            f"{m} {in_range[m]:.2%}, {ntm_report.in_words(learned[m], runs[m])}" for m in models
+            f"{m} {in_range[m]:.2%}, {turing.in_words(learned[m], runs[m])}" for m in models
         ),
         recipe=recipe,
         published="near the floor by 50,000 to 150,000 sequences (from its plot)",

@@ -32,9 +32,10 @@ test_items = [6, 10, 12, 15, 20]  # 2 to 100: changing these never retrains
 # %%
 import numpy as np
 
-from narith import Lab, ntm_report, plots
-from narith.lab import show_source
-from narith.ntm_recipes import Recipes
+from narith import Lab
+from narith.experiments import turing
+from narith.experiments.turing import RecipeBook
+from narith.lab import plots, show_source
 from narith.tasks import AssociativeRecall
 
 lab = Lab("23_associative_recall", globals())
@@ -62,7 +63,7 @@ print(f"input, with time running across:\n{x[0].T.astype(int)}\ntarget:\n{y[0].T
 # one seed each.
 
 # %%
-make = Recipes("associative recall", task)
+make = RecipeBook("associative recall", task)
 sizes = {"ntm-ff": dict(heads=4, hidden=256), "ntm-lstm": {}}
 bias = {"write gate": -3, "write on": 3, "write gamma": 1, "read gate": 1}
 tilt = dict(bias=bias, scale={"beta": 10})
@@ -87,8 +88,8 @@ runs = lab.train(recipes, prefix="associative recall")
 # learn the task, but takes ten times as long as the median NTM.
 
 # %%
-lab.figure("learning_curves", ntm_report.learning_curves(runs))
-lab.table("training", ntm_report.training_table(runs, bits=0.5))
+lab.figure("learning_curves", turing.learning_curves(runs))
+lab.table("training", turing.training_table(runs, bits=0.5))
 
 # %% [markdown]
 # ### Longer lists (Figure 11)
@@ -102,7 +103,7 @@ lab.table("training", ntm_report.training_table(runs, bits=0.5))
 counts = sorted({*test_items, 12, 15, 20})
 tests = {"in range": task} | {f"{n} items": AssociativeRecall((n, n)) for n in counts}
 cost = {size: {m: lab.test(runs[m], tests[size])["cost"] for m in runs} for size in tests}
-lab.table("cost", ntm_report.results_table(runs, cost))
+lab.table("cost", turing.results_table(runs, cost))
 
 fig, ((ax,),) = plots.panels(1, 1, (6, 3.4))
 for m in runs:
@@ -123,8 +124,8 @@ lab.figure("generalisation", fig)
 # the list, and steps through the next item from there.
 
 # %%
-x, _ = ntm_report.example(AssociativeRecall((5, 5)))
-lab.figure("memory_trace", ntm_report.memory_trace(runs["ntm-lstm"], x))
+x, _ = turing.example(AssociativeRecall((5, 5)))
+lab.figure("memory_trace", turing.memory_trace(runs["ntm-lstm"], x))
 
 # %% [markdown]
 # ## Verdicts
@@ -136,7 +137,7 @@ lab.figure("memory_trace", ntm_report.memory_trace(runs["ntm-lstm"], x))
 # the feed-forward one generalises, depend on the seed.
 
 # %%
-learned = {m: np.median(ntm_report.sequences_until(runs[m], 0.5)) for m in runs}
+learned = {m: np.median(turing.sequences_until(runs[m], 0.5)) for m in runs}
 lstm_fails = np.median(cost["in range"]["lstm"].mean(1)) > 0.5
 
 
@@ -146,12 +147,12 @@ def unanimous(holds):
 
 def episodes(models):
     return "episodes to 0.5 bits: " + "; ".join(
-        f"{m} {ntm_report.in_words(learned[m], runs[m])}" for m in models
+        f"{m} {turing.in_words(learned[m], runs[m])}" for m in models
     )
 
 
-for recipe, (ff, recurrent) in ntm_report.by_recipe(runs).items():
-    sooner = np.less.outer(*(ntm_report.sequences_until(runs[m], 0.5) for m in (ff, recurrent)))
+for recipe, (ff, recurrent) in turing.by_recipe(runs).items():
+    sooner = np.less.outer(*(turing.sequences_until(runs[m], 0.5) for m in (ff, recurrent)))
     at_12, at_15 = (cost[f"{n} items"][ff].mean(1) for n in (12, 15))
     general = (at_12 < 0.5) & (at_15 < 1)
     lab.claim(

@@ -32,11 +32,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from narith import Lab, evaluation, ntm_report, plots
-from narith.lab import show_source
-from narith.ntm_recipes import Recipes
-from narith.tasks import DynamicNGrams
-from narith.tasks.base import tensors
+from narith import Lab
+from narith.experiments import turing
+from narith.experiments.turing import RecipeBook
+from narith.lab import plots, show_source
+from narith.tasks import DynamicNGrams, tensors
 
 lab = Lab("24_dynamic_ngrams", globals())
 
@@ -73,7 +73,7 @@ print(
 # small hidden layer that turns the counts just read into a probability.
 
 # %%
-make = Recipes("dynamic ngrams", task)
+make = RecipeBook("dynamic ngrams", task)
 table = dict(memory="random", scale={"memory": 1, "beta": 10, "add": 0.2})
 tilt = {"read gate": 3, "read stay": 3, "write gate": 3, "write stay": 3, "erase": -4}
 small = dict(
@@ -123,7 +123,7 @@ ax.set(
 )
 plots.legend_below(fig, 4)
 lab.figure("learning_curves", fig)
-lab.table("training", ntm_report.training_table(runs))
+lab.table("training", turing.training_table(runs))
 
 # %% [markdown]
 # On 1,000 fresh sequences:
@@ -131,7 +131,7 @@ lab.table("training", ntm_report.training_table(runs))
 # %%
 test = DynamicNGrams(test_length)
 cost = {m: lab.test(run, test)["cost"][run.best] for m, run in runs.items()}
-optimal = optimum(evaluation.sequences(test, len(cost["lstm"])))
+optimal = optimum(test.test_set(len(cost["lstm"])))
 
 
 def difference(a, b):
@@ -151,7 +151,7 @@ lab.table("excess", pd.DataFrame(rows, columns=["model", "cost, bits", "excess",
 # Of twenty sequences, the one of median difficulty. Both models follow the optimal estimator closely.
 
 # %%
-x, y = ntm_report.example(task, count=20)
+x, y = turing.example(task, count=20)
 typical = int(np.argsort(optimum([(x, y)]))[len(x) // 2])  # many tables soon get stuck on one bit
 shown, best_guess = x[[typical]], task.optimal(y, x)[typical].sigmoid()
 fig, axes = plots.panels(3, 1, (9, 1.3), sharex=True, height_ratios=[1, 4, 4])
@@ -174,13 +174,13 @@ lab.figure("predictions", fig)
 # compares each step's most heavily read row between steps with equal contexts, and between shuffled steps.
 
 # %%
-lab.figure("memory_trace", ntm_report.memory_trace(runs["ntm-lstm small"], shown[:, :70]))
+lab.figure("memory_trace", turing.memory_trace(runs["ntm-lstm small"], shown[:, :70]))
 
 
 # %%
 def same_row(run):
     """How often two steps read the same row: when their contexts are equal, and when shuffled."""
-    rows, contexts = ntm_report.traced(run, x).w_read[:, 4:, 0].argmax(-1), task.contexts(x)[:, 4:]
+    rows, contexts = turing.traced(run, x).w_read[:, 4:, 0].argmax(-1), task.contexts(x)[:, 4:]
     pairs = (contexts[:, :, None] == contexts[:, None, :]).tril(-1)
     shuffled = torch.tensor(np.random.default_rng(0).permuted(rows.numpy(), axis=1))
     return [
@@ -205,7 +205,7 @@ lab.table(
 # as well, and the rule's factor of two is not met.
 
 # %%
-for recipe, pair in ntm_report.by_recipe(runs).items():
+for recipe, pair in turing.by_recipe(runs).items():
     m = min(pair, key=lambda m: runs[m].merit)
     (lead, error), (gap, gap_error) = difference(cost["lstm"], cost[m]), excess[m]
     behind, ahead = ("lstm", m) if lead > 0 else (m, "lstm")

@@ -34,9 +34,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from narith import Lab, ntm_report, plots
-from narith.lab import show_source
-from narith.ntm_recipes import Recipes
+from narith import Lab
+from narith.experiments import turing
+from narith.experiments.turing import RecipeBook
+from narith.lab import plots, show_source
 from narith.tasks import PrioritySort
 
 lab = Lab("25_priority_sort", globals())
@@ -50,7 +51,7 @@ lab = Lab("25_priority_sort", globals())
 # %%
 task = PrioritySort()
 show_source(PrioritySort.sample)
-x, y = ntm_report.example(task, count=100)
+x, y = turing.example(task, count=100)
 priority = x[:, :20, 8]
 
 fig, axes = plots.panels(2, 2, (4, 1.3), sharex="col", width_ratios=[20, 16])
@@ -74,7 +75,7 @@ lab.figure("example", fig)
 
 # %%
 def make(total):
-    return Recipes("priority sort", PrioritySort(curriculum=curriculum / total))
+    return RecipeBook("priority sort", PrioritySort(curriculum=curriculum / total))
 
 
 gain = (1,) * 8 + (3, 1)
@@ -98,7 +99,7 @@ recipes = [
 ]
 recipes += [make(lstm_sequences).lstm(lab.budget(lstm_sequences, 16000), hidden=128, gain=gain)]
 if lab.budget(paper_sequences, 0):
-    plain = Recipes("priority sort", task)
+    plain = RecipeBook("priority sort", task)
     recipes += [
         plain.paper(m, paper_sequences, models[m][0], lr=3e-5) for m in ["ntm-ff", "ntm-lstm"]
     ]
@@ -112,12 +113,12 @@ runs = lab.train(recipes, prefix="priority sort")
 # of the paper's size never finds a way to use its memory. Our LSTM baseline beats the paper's 58 bits.
 
 # %%
-lab.figure("learning_curves", ntm_report.learning_curves(runs, floor=0.1))
+lab.figure("learning_curves", turing.learning_curves(runs, floor=0.1))
 
 each_seed = {m: lab.test(run, PrioritySort(test_items)) for m, run in runs.items()}
 found = {m: {name: v[runs[m].best] for name, v in each_seed[m].items()} for m in runs}
 cost = {m: found[m]["cost"].mean() for m in runs}
-table = ntm_report.training_table(runs).set_index("model")
+table = turing.training_table(runs).set_index("model")
 table["test cost, each seed"] = {
     m: " ".join(f"{v:.3g}" for v in each_seed[m]["cost"].mean(1)) for m in runs
 }
@@ -136,7 +137,7 @@ lab.table("results", table)
 # %%
 def written_rows(run):
     """As (sequences, items, heads). The memory is a ring, so we cut it opposite each head's middle."""
-    w = ntm_report.traced(run, x).w_write[:, :20]
+    w = turing.traced(run, x).w_write[:, :20]
     rows, N = w.argmax(-1), w.shape[-1]
     angle = torch.exp(2j * torch.pi * rows.double() / N).mean((0, 1)).angle()
     middle = (angle * N / (2 * torch.pi) + 0.25).round()  # the quarter breaks ties
@@ -177,8 +178,8 @@ lab.figure("write_location_fit", fig)
 # step behind to overwrite what was taken. That is selection sort.
 
 # %%
-sharpest = ntm_report.traced(runs[chosen], x[:1]).w_read[0, 21:].amax(-1).mean(0).argmax()
-lab.figure("memory_trace", ntm_report.memory_trace(runs[chosen], x[:1], head=int(sharpest)))
+sharpest = turing.traced(runs[chosen], x[:1]).w_read[0, 21:].amax(-1).mean(0).argmax()
+lab.figure("memory_trace", turing.memory_trace(runs[chosen], x[:1], head=int(sharpest)))
 
 # %% [markdown]
 # ## Verdicts
@@ -189,7 +190,7 @@ lab.figure("memory_trace", ntm_report.memory_trace(runs[chosen], x[:1], head=int
 # Two of our small feed-forward NTM's three seeds get under 2 bits, and the third stalls far above.
 
 # %%
-for recipe, pair in ntm_report.by_recipe(runs).items():
+for recipe, pair in turing.by_recipe(runs).items():
     lab.claim(
         "N12",
         "Both NTMs sort much better than LSTM",

@@ -27,11 +27,11 @@ steps = 50000  # 100 to 10000000: and twice as many with irrelevant inputs
 import pandas as pd
 import torch
 
-from narith import NAC, NALU, NAU, NMRU, NMU, NPU, Lab, NACStar, RealNPU, benchmarks, iNALU, plots
+from narith import NAC, NALU, NAU, NMRU, NMU, NPU, Lab, NACStar, RealNPU, benchmarks, iNALU
 from narith.benchmarks import WORDS, agrees, ranges, rate, summary, threshold
-from narith.discovery.seeds import solve_seed
-from narith.lab import show, show_source
-from narith.units import Unit, uniform
+from narith.experiments.recovery import solve_seed
+from narith.lab import plots, show, show_source
+from narith.models import Unit, uniform
 
 lab = Lab("30_single_module", globals())
 seeds, steps = lab.budget(seeds, 2), lab.budget(steps, 1000)

@@ -35,9 +35,9 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
-from narith import NAC, NALU, NAU, NMU, Lab, NACStar, Recipe, benchmarks, plots
+from narith import NAC, NALU, NAU, NMU, Lab, NACStar, Recipe, benchmarks, require_choice
 from narith.benchmarks import agrees, rate, summary
-from narith.errors import require_choice
+from narith.lab import plots
 from narith.tasks import Slices
 
 lab = Lab("31_arithmetic_dataset", globals())

@@ -36,12 +36,12 @@ from torch import nn
 from torch.func import functional_call, stack_module_state, vmap
 from torchdiffeq import odeint
 
-from narith import NALU, NAU, NMU, NPU, Lab, RealNPU, Recipe, Study, formula, iNALU, plots, solve
-from narith.discovery import seeds as solved
-from narith.discovery import solving
-from narith.discovery.levenberg import Stack
-from narith.discovery.reading import rounded
-from narith.flat import flatten, unflatten
+from narith import NALU, NAU, NMU, NPU, Lab, RealNPU, Recipe, Study, formula, iNALU, solve
+from narith.discovery import FlatModel as Stack
+from narith.discovery import rounded, solving
+from narith.experiments import recovery
+from narith.lab import plots
+from narith.models import flatten, unflatten
 from narith.tasks import Task
 
 lab = Lab("32_power_units", globals())
@@ -82,9 +82,9 @@ size = dict(
 )
 runs = lab.train((Recipe(f"four {m}", models[m], Four(), **size) for m in models), prefix="four")
 data = Four().sample(np.random.default_rng(0), 100)
-(ours,) = lab.study([solved.study("four", models["RealNPU"], data, lab.budget(5, 1))]).values()
+(ours,) = lab.study([recovery.study("four", models["RealNPU"], data, lab.budget(5, 1))]).values()
 fitted = {m: run.models() for m, run in runs.items()} | {
-    "solve": solved.models(ours, models["RealNPU"])
+    "solve": recovery.models(ours, models["RealNPU"])
 }
 
 
@@ -251,7 +251,7 @@ lab.figure("sir", fig)
 
 # %%
 truth, rows = {(0.5, 0.5, 0), (0, 1, 0), (0, 0, 1)}, []
-for flow, seconds in zip(solved.models(flows, Flow), flows.table.seconds, strict=True):
+for flow, seconds in zip(recovery.models(flows, Flow), flows.table.seconds, strict=True):
     exponents, rates = flow.field[0].W_r.numpy(), flow.field[1].W.numpy()
     miss = max(min(abs(exponents - term).max(1)) for term in truth)
     # Back to people and days.

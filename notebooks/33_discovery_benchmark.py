@@ -34,12 +34,10 @@ import numpy as np
 import pandas as pd
 import sympy
 
-from narith import EquationRegressor, Lab, Study, plots
+from narith import EquationRegressor, Lab, NarithError, Study
 from narith.benchmarks import rate
-from narith.discovery import laws, search
-from narith.discovery.reading import evaluate
-from narith.errors import NarithError
-from narith.lab import show, show_source
+from narith.discovery import evaluate, laws, search
+from narith.lab import plots, show, show_source
 
 lab = Lab("33_discovery_benchmark", globals())
 problems = pd.read_csv(lab.project.notebooks / "tables/laws.csv")[:: lab.budget(1, 15)]

@@ -30,16 +30,17 @@ inputs = [""]  # the columns to explain it by; by default, all the others that h
 # %%
 import numpy as np
 
-from narith import Lab, plots
-from narith.discovery import report, tables
+from narith import Lab
+from narith.discovery import summary, tables
+from narith.lab import plots
 
 lab = Lab("34_your_data", globals())
 
 
 def discover(name, path, target, inputs=()):
     table = tables.choose(tables.read(path, target), target, inputs)
-    model = report.fit(table)
-    print(report.text(table, model))
+    model = summary.fit(table)
+    print(summary.text(table, model))
 
     y, predicted = table.y.to_numpy(), model.predict(table.X)
     y, predicted = y[:: len(y) // 1000 + 1], predicted[:: len(y) // 1000 + 1]

@@ -15,9 +15,9 @@ import pytest
 import torch
 import yaml
 
-from narith import NAC, NALU, NACStar, evaluation, iNALU
+from narith import NAC, NALU, NACStar, iNALU
 from narith.files import Project, read_manifest
-from narith.runs import Run
+from narith.runs.record import Run
 from narith.tasks import Copy
 from narith.tasks.base import TRAINING
 
@@ -70,7 +70,7 @@ def test_test_sequences_were_never_trained_or_validated_on():
     batches = [batch for each in task.held_out().values() for batch in each]
     batches += [task.sample(np.random.default_rng([TRAINING, seed, 0]), 99) for seed in range(3)]
     seen = {answer.tobytes() for _, y in batches for answer in y}
-    fresh = {a.float().numpy().tobytes() for _, y in evaluation.sequences(task, 99) for a in y}
+    fresh = {a.float().numpy().tobytes() for _, y in task.test_set(99) for a in y}
     assert len(fresh - seen) == 99
 
 

@@ -13,9 +13,10 @@ import nbformat
 import pytest
 import yaml
 
-from narith import cli, parameters
+from narith import cli
 from narith.files import Project, read_manifest
-from narith.report import read_claims
+from narith.lab import parameters
+from narith.lab.outputs import read_claims
 
 ROOT = Path(__file__).parents[1]
 PROJECT = Project(ROOT)

@@ -15,18 +15,18 @@ import torch
 from numpy.random import Generator
 from torch import nn
 
-from narith.discovery.levenberg import Array, Data, Stack
-from narith.units import NAU, RealNPU
+from narith.discovery.levenberg import Array, Data, FlatModel
+from narith.models.units import NAU, RealNPU
 
 POWERS = (1, -1, 0.5, -0.5, 2, -2)  # of a sum, to start with
 STEPS = (1, 1, 1, -1, -1, 2, 2, -2, 3)  # between the exponents of a new term and an old one
 
 
 @cache
-def stack(inputs: int, terms: int) -> Stack:
+def stack(inputs: int, terms: int) -> FlatModel:
     with torch.random.fork_rng(devices=[]):
         layers = RealNPU(inputs, terms), NAU(terms, 2, False), RealNPU(2, 1), NAU(1, 1, False)
-    return Stack(nn.Sequential(*layers))
+    return FlatModel(nn.Sequential(*layers))
 
 
 def terms_in(theta: Array, inputs: int) -> int:

@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, jacrev, vmap
 
 from narith.errors import NarithError
-from narith.flat import bounds_of, owner
-from narith.units import NEGLIGIBLE, NPU, RealNPU, Unit
+from narith.models.flat import bounds_of, owner
+from narith.models.units import NEGLIGIBLE, NPU, RealNPU, Unit
 
 Array = NDArray[Any]
 
@@ -37,7 +37,7 @@ def open_gates(model: nn.Module, epsilon: float) -> nn.Module:
     return model
 
 
-class Stack:
+class FlatModel:
     """A model as a function of its flat weights, and what each of those weights may be."""
 
     def __init__(self, model: nn.Module) -> None:
@@ -167,7 +167,7 @@ class Fits(NamedTuple):
 
 @dataclass
 class Problem:
-    stack: Stack
+    stack: FlatModel
     data: Data
     spend: Callable[[int], None] = lambda entries: None  # told the size of each Jacobian
 

@@ -8,8 +8,8 @@ import sympy
 from torch import nn
 
 from narith.errors import NarithError
-from narith.numbers import exact
-from narith.units import Symbols
+from narith.models.numbers import exact
+from narith.models.units import Symbols
 
 
 def _through(layer: nn.Module, x: Symbols) -> Symbols:

@@ -16,7 +16,7 @@ from narith.discovery.laws import Law, stack
 from narith.discovery.levenberg import FLOOR, Array, Data, Fits, Problem
 from narith.discovery.snapping import description, free_cost, snap
 from narith.discovery.solving import EXACT, one_quiet_thread
-from narith.numbers import VALUES
+from narith.models.numbers import VALUES
 
 MOST_TERMS, PARENTS = 7, 4
 PERFECT = 1.001 * FLOOR

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from narith.discovery.levenberg import Array, Fits, Problem
-from narith.numbers import COSTS, POWER, VALUES
+from narith.models.numbers import COSTS, POWER, VALUES
 
 CHEAP = 3.4  # up to this cost (3 and 1/3), a number within two standard errors is taken
 _ORDER, _COMMON = VALUES.argsort(), np.flatnonzero(COSTS < 4.5)

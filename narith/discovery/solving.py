@@ -12,11 +12,11 @@ from numpy.random import Generator
 from threadpoolctl import threadpool_limits
 from torch import nn
 
-from narith.discovery.levenberg import FLOOR, Array, Data, Fits, Problem, Ring, Stack
+from narith.discovery.levenberg import FLOOR, Array, Data, Fits, FlatModel, Problem, Ring
 from narith.discovery.snapping import description, snap
 from narith.errors import NarithError, require_positive
-from narith.numbers import COSTS
-from narith.units import NAU, RealNPU
+from narith.models.numbers import COSTS
+from narith.models.units import NAU, RealNPU
 
 POWERS = [1, 1, 1, 1, 1, 1, -1, -1, -1, 0, 0, 2, 0.5, 3]  # drawn from, to start an exponent
 EXACT = 3 * FLOOR
@@ -37,7 +37,7 @@ def one_quiet_thread() -> Iterator[None]:
         yield
 
 
-def _starts(stack: Stack, count: int, rng: Generator, parents: Array) -> tuple[Array, Array]:
+def _starts(stack: FlatModel, count: int, rng: Generator, parents: Array) -> tuple[Array, Array]:
     """Random weights, or a parent's with some redrawn. Exponents are held at first."""
     shape = (count, len(stack.theta))
     theta = rng.normal(size=shape) / np.sqrt(stack.fan_in)
@@ -65,7 +65,7 @@ def _race(problem: Problem, theta: Array, free: Array, finalists: int) -> Fits:
 def probe() -> list[float]:
     """Numbers that change when the method does, by which a stored study is known to be stale."""
     with torch.random.fork_rng(devices=[]):
-        stack = Stack(nn.Sequential(NAU(2, 2, clamp=False), RealNPU(2, 1)))
+        stack = FlatModel(nn.Sequential(NAU(2, 2, clamp=False), RealNPU(2, 1)))
     x = np.random.default_rng(0).uniform(1, 2, (20, 2))
     theta, free = _starts(stack, 6, np.random.default_rng(0), np.ones((1, 6)))
     fits = [
@@ -81,7 +81,7 @@ def probe() -> list[float]:
     return [*found, *snapped.theta[0].round(3), description(snapped, 20)[0], COSTS.sum(), FLOOR]
 
 
-def _arrays(stack: Stack, x: Any, y: Any) -> tuple[Array, Array]:
+def _arrays(stack: FlatModel, x: Any, y: Any) -> tuple[Array, Array]:
     x, y = (
         np.array(a.double().numpy(force=True) if torch.is_tensor(a) else a, float, order="C")
         for a in (x, y)
@@ -110,7 +110,7 @@ def solve(
     Power units get their gates opened and their epsilon removed. Frozen weights stay as they are.
     """
     require_positive(rounds=rounds)
-    stack, rng = Stack(model), np.random.default_rng(seed)
+    stack, rng = FlatModel(model), np.random.default_rng(seed)
     if len(stack.theta) > 2000:
         raise NarithError(
             f"solve takes up to 2,000 weights, and this model has {len(stack.theta):,}."

@@ -7,7 +7,7 @@ from narith.tasks.algorithms import (
     PrioritySort,
     RepeatCopy,
 )
-from narith.tasks.base import Batch, Each, SequenceTask, Task
+from narith.tasks.base import Batch, Each, SequenceTask, Task, tensors
 from narith.tasks.functions import Arithmetic, Function, Slices, grid
 
 __all__ = [
@@ -24,4 +24,5 @@ __all__ = [
     "Slices",
     "Task",
     "grid",
+    "tensors",
 ]

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,8 @@ Batch = tuple[NDArray[np.floating], NDArray[np.floating]]
 TRAINING, VALIDATION, TEST, PROBE = range(4)
 
 SOLVED = 0.02  # bits a sequence
+EXACT = 2  # a test's first sequences are run in float64, so that any processor can confirm them
+TEST_BATCH = 25  # a batch has one size, so a range of sizes needs many
 
 
 def tensors(
@@ -102,6 +104,15 @@ class SequenceTask(Task):
     def held_out(self) -> dict[str, list[Batch]]:
         rng = np.random.default_rng([VALIDATION])
         return {"in range": [self.sample(rng, 32) for _ in range(8)]}
+
+    def test_set(self, count: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Fresh sequences in batches. A smaller set is the beginning of a larger one."""
+        rng = np.random.default_rng([TEST])
+        size, dtype = EXACT, torch.float64
+        while count > 0:
+            x, y = tensors(self.sample(rng, size), dtype)
+            yield x[:count], y[:count]
+            count, size, dtype = count - size, TEST_BATCH, torch.float32
 
     def cost(self, output: Tensor, y: Tensor) -> Tensor:
         """Cross-entropy in bits a sequence: the paper's cost, which is no count of wrong bits."""

@@ -1,0 +1,179 @@
+"""`narith reproduce`: execute notebooks with papermill, away from anything committed."""
+
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from subprocess import run
+from typing import Any
+
+from narith.errors import NarithError
+from narith.files import SCORECARD, Project, read, read_manifest, to_json, write
+from narith.lab import pairs
+from narith.settings import Settings
+
+
+def each_notebook(names: Sequence[str], work: Callable[[str], str], at_once: int) -> list[str]:
+    """Do `work` for each notebook, the scorecard last, and return the errors' messages."""
+
+    def attempt(name: str) -> str:
+        began, problem = time.perf_counter(), ""
+        try:
+            outcome = work(name)
+        except NarithError as error:
+            outcome, problem = "FAILED", f"{name}: {error}"
+        print(f"{name:26} {time.perf_counter() - began:6.1f} s  {outcome}", flush=True)
+        return problem
+
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        problems = list(pool.map(attempt, [name for name in names if name != SCORECARD]))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    problems += [attempt(SCORECARD)] if SCORECARD in names else []
+    return list(filter(None, problems))
+
+
+def stage(project: Project, name: str, scratch: Path) -> dict[str, str]:
+    """Copy a notebook's figures to `scratch`, and return the environment that writes there."""
+    if (project.figures / name).is_dir():
+        shutil.copytree(project.figures / name, scratch / name)
+    source = pairs.inputs(pairs.load(project.notebooks / f"{name}.py"))
+    given = Settings.from_environment()
+    settings = replace(given, out=str(scratch), source=source, stored_only=1, seed=0)
+    return settings.as_environment() | {"PYTEST_ADDOPTS": ""}
+
+
+def _papermill(script: Path, parameters: dict[str, Any], environment: dict[str, str]) -> bytes:
+    """The executed notebook. Whatever cells write to stderr, such as progress, is passed on."""
+    notebook = pairs.load(script)
+    with tempfile.TemporaryDirectory() as folder:
+        source, result, error = (Path(folder, n) for n in ("in.ipynb", "out.ipynb", "error"))
+        source.write_bytes(pairs.tidy(notebook))
+        arguments = map(str, [source, result, error, to_json(parameters).decode()])
+        command = [sys.executable, "-m", "narith.cli.kernel", *arguments]
+        if run(command, cwd=script.parent, env=environment, check=False).returncode:
+            raise NarithError(error.read_text("utf-8") if error.exists() else "It was stopped.")
+        return pairs.tidy(pairs.load(result))
+
+
+def regenerate(project: Project, name: str) -> str:
+    """Rebuild a notebook from stored runs, and only then replace the files that differ."""
+    script, figures = project.notebooks / f"{name}.py", project.figures / name
+    executed, manifest = script.with_suffix(".ipynb"), read_manifest(figures)
+    pairs.require_no_edits_to_lose(script, manifest.get("source"))
+    before = read(script), read(executed)
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        notebook = _papermill(script, {}, stage(project, name, scratch))
+        if before != (read(script), read(executed)):
+            raise NarithError("It was edited during the build, so nothing was replaced.")
+        # The manifest goes last: until it does, an interrupted build still looks out of date.
+        files = sorted(scratch.rglob("*.*"), key=lambda path: path.name == "manifest.json")
+        changed = write(executed, notebook)
+        for gone in manifest["files"].keys() - read_manifest(scratch / name)["files"].keys():
+            (figures / Path(gone).name).unlink(missing_ok=True)
+        count = changed + sum(
+            write(project.figures / f.relative_to(scratch), f.read_bytes()) for f in files
+        )
+    return f"{count} files updated" if count else "up to date"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A build that may train. It writes under `out`, and its new runs to `runs`."""
+
+    project: Project
+    out: Path
+    runs: Path
+    settings: Settings
+    parameters: dict[str, dict[str, Any]]
+
+    def build(self, name: str) -> str:
+        settings = replace(self.settings, out=str(self.out), runs=str(self.runs), stored_only=0)
+        environment = settings.as_environment()
+        script = self.project.notebooks / f"{name}.py"
+        pairs.require_no_edits_to_lose(
+            script, read_manifest(self.project.figures / name).get("source")
+        )
+        write(self.out / f"{name}.ipynb", _papermill(script, self.parameters[name], environment))
+        return "built"
+
+    def changed_verdicts(self, names: Sequence[str]) -> list[str]:
+        from narith.lab.outputs import read_claims
+
+        changes = []
+        for name in names:
+            old, new = (place / name / "claims.csv" for place in (self.project.figures, self.out))
+            if old.exists() and new.exists():
+                both = read_claims(old).merge(read_claims(new), on=["id", "claim", "recipe"])
+                changes += [
+                    f"{name}: {row.id} ({row.claim}) was '{row.verdict_x}' and is now "
+                    f"'{row.verdict_y}': {row.ours_y}"
+                    for row in both[both.verdict_x != both.verdict_y].itertuples()
+                ]
+        return changes
+
+    def adopt_runs(self, names: Sequence[str]) -> None:
+        """Copy the new runs that these notebooks used into the committed store."""
+        for name in names:
+            used = read_manifest(self.out / name)["runs"]
+            for file in sorted(used, key=lambda file: file.endswith("run.json")):
+                if data := read(self.runs / file):
+                    write(self.project.runs / file, data)
+
+
+def _runs_in_use(project: Project) -> set[str]:
+    return {
+        file
+        for name in project.choose([])
+        for file in read_manifest(project.figures / name)["runs"]
+    }
+
+
+def _retire(project: Project, files: set[str], attic: Path) -> None:
+    """Move runs that no notebook draws from any longer out of the committed store."""
+    for path in project.runs.glob("*/*"):
+        if (file := f"{path.parent.name}/{path.name}") in files:
+            write(attic / file, path.read_bytes())
+            path.unlink()
+            if not any(path.parent.iterdir()):
+                path.parent.rmdir()
+
+
+def reproduce(project: Project, names: list[str], jobs: int) -> list[str]:
+    """The plain build. The scorecard gathers the others' claims, so it always follows them."""
+    if (project.notebooks / f"{SCORECARD}.py").exists():
+        names = sorted({*names, SCORECARD})
+    return each_notebook(names, lambda name: regenerate(project, name), jobs)
+
+
+def experiment(
+    work: Experiment, names: list[str], retrain: bool, compare: bool, publish: bool
+) -> list[str]:
+    """Build with training allowed. Notebooks take turns, as each trains on all the cores."""
+    project, finished = work.project, work.out / "retrained"
+    if retrain:  # its own folder: earlier runs are not reused, and an interrupted one resumes
+        work = replace(work, runs=work.out / "retraining")
+    if problems := each_notebook(names, work.build, 1):
+        return problems
+    changes = work.changed_verdicts(names) if compare else []
+    if publish:
+        print(*changes, "Publishing.", sep="\n")
+        before = _runs_in_use(project)
+        work.adopt_runs(names)
+        problems = reproduce(project, names, work.settings.cores)
+        _retire(project, before - _runs_in_use(project), project.root / "out/runs")
+    else:
+        print(f"Notebooks, figures and tables are in {work.out}.")
+        problems = changes
+        if compare and not changes:
+            print("Every verdict agrees with the committed one.")
+    if retrain and work.runs.exists():
+        shutil.copytree(work.runs, finished, dirs_exist_ok=True)
+        shutil.rmtree(work.runs)
+    return problems

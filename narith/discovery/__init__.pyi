@@ -1,0 +1,9 @@
+from .levenberg import FlatModel as FlatModel
+from .levenberg import Problem as Problem
+from .reading import evaluate as evaluate
+from .reading import formula as formula
+from .reading import rounded as rounded
+from .regressor import EquationRegressor as EquationRegressor
+from .snapping import description as description
+from .snapping import free_cost as free_cost
+from .solving import solve as solve

@@ -1,0 +1,51 @@
+"""Show source code, tables and sliders in a notebook. Nothing here is saved."""
+
+import functools
+import inspect
+import io
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from IPython.core.getipython import get_ipython
+from IPython.display import Image, display
+from matplotlib.figure import Figure
+
+from narith.lab.outputs import as_text
+
+
+def show_source(*things: Any) -> None:
+    """Display the real source of functions or classes, so that the page cannot drift from it."""
+    code = "\n\n".join(textwrap.dedent(inspect.getsource(thing)) for thing in things)
+    display({"text/markdown": f"```python\n{code}```"}, raw=True)
+
+
+def show(frame: pd.DataFrame) -> None:
+    """Display a table without saving it."""
+    text = as_text(frame)
+    with pd.option_context("display.max_colwidth", None):
+        shown = {
+            "text/html": text.to_html(index=False, border=0),
+            "text/plain": text.to_csv(index=False),
+        }
+    display(shown, raw=True)
+
+
+def sliders(draw: Callable[..., Figure], **ranges: tuple[float, float, float]) -> None:
+    """Redraw as sliders move. A headless build gets none, since GitHub cannot show them."""
+    request = getattr(get_ipython(), "kernel", None)
+    if not (request and request.get_parent()["content"].get("allow_stdin")):
+        print("Run this cell in JupyterLab for sliders.")
+        return
+    from ipywidgets import interact
+
+    @functools.wraps(draw)
+    def redraw(**values: float) -> None:
+        figure = draw(**values)
+        plt.close(figure)
+        figure.savefig(png := io.BytesIO(), format="png")
+        display(Image(png.getvalue()))
+
+    interact(redraw, **ranges)

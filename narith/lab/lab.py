@@ -1,0 +1,150 @@
+"""A notebook's one handle on runs, figures, tables and claims."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import torch
+from IPython.display import Image, display
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from narith.errors import NarithError
+from narith.files import Project, write
+from narith.lab import parameters
+from narith.lab.display import show
+from narith.lab.outputs import STYLE, Claim, Outputs, read_claims
+from narith.recipe import Recipe
+from narith.runs.record import RecipeRun
+from narith.runs.store import P, R, Store
+from narith.runs.studies import Study, StudyRun
+from narith.settings import Settings
+from narith.tasks import SequenceTask
+
+T = TypeVar("T")
+SOURCES = {"T": "Shuhailo 2021", "N": "Graves et al. 2014"}
+
+
+class Lab:
+    """Made from a notebook's name and its `globals()`, which hold budget, retrain and out."""
+
+    def __init__(self, name: str, namespace: dict[str, Any]) -> None:
+        found = Project.around(Path.cwd())
+        self.name, self.project = name, found or Project.installed()
+        self.script = self.project.notebooks / f"{name}.py"
+        if self.script.exists():
+            parameters.check_namespace(self.script, namespace)
+        self.quick = namespace.get("budget") == "quick"
+        self.settings = settings = Settings.from_environment()
+        settings.require_device()
+        self.root = found.root if found else Path.cwd()
+        self.out = self.root / (settings.out or namespace.get("out", "out"))
+        self.store = Store(
+            stored=None if namespace.get("retrain") else self.project.runs,
+            own=None if settings.stored_only else self.root / settings.runs,
+            remedy=f"To train it, run: narith reproduce {name} --publish",
+            settings=settings,
+        )
+        self.outputs = Outputs(self.out / name)
+        plt.style.use(STYLE)
+        torch.set_num_threads(1)  # as fast at these sizes, and sums then add up in one order
+
+    def budget(self, full: T, quick: T) -> T:
+        return quick if self.quick else full
+
+    def train(self, recipes: Iterable[Recipe], prefix: str = "") -> dict[str, RecipeRun]:
+        """Each recipe's run, by its name less `prefix`: a stored one if current, or a new one."""
+        recipes = [
+            replace(r, first_seed=r.first_seed + self.settings.seed * r.task.variants)
+            for r in recipes
+        ]
+        return self._obtain(self.store.runs, recipes, prefix, "with weights evaluated afresh")
+
+    def study(self, studies: Iterable[Study], prefix: str = "") -> dict[str, StudyRun]:
+        """The same for studies. A case's `seed`, if it has one, moves with `--seed`."""
+
+        def shifted(case: Mapping[str, Any]) -> Mapping[str, Any]:
+            return {**case, "seed": case["seed"] + self.settings.seed} if "seed" in case else case
+
+        studies = [replace(study, cases=[*map(shifted, study.cases)]) for study in studies]
+        return self._obtain(self.store.studies, studies, prefix, "with results loaded")
+
+    def _obtain(
+        self, obtain: Callable[[list[P]], list[R]], plans: list[P], prefix: str, how_stored: str
+    ) -> dict[str, R]:
+        labels = [plan.name.removeprefix(prefix).strip() for plan in plans]
+        if len(set(labels)) < len(labels):
+            raise NarithError(f"Each recipe needs a name of its own, unlike: {', '.join(labels)}.")
+        before = len(self.store.trained)
+        runs = obtain(plans)
+        trained = len(self.store.trained) - before
+        stored = sum(run.folder.parent == self.store.stored for run in runs)
+        own = len({run.folder for run in runs if run.folder.parent != self.store.stored})
+        counts = {
+            "trained now": trained,
+            "trained earlier on this machine": own - trained,
+            f"stored, {how_stored}": stored,
+        }
+        how = "; ".join(f"{count} {label}" for label, count in counts.items() if count)
+        print(f"Runs: {how}. Training took {sum(r.seconds for r in runs) / 60:.1f} core-minutes.")
+        return dict(zip(labels, runs, strict=True))
+
+    def test(
+        self, run: RecipeRun, task: SequenceTask, count: int = 1000, rows: int | None = None
+    ) -> dict[str, NDArray[np.float64]]:
+        """Each measure, as (seeds, count), on fresh sequences of `task`. It never retrains."""
+        return self.store.test(run, task, self.budget(count, min(count, 27)), rows)
+
+    def figure(self, name: str, figure: Figure) -> None:
+        display(Image(self.outputs.figure(name, figure)))
+
+    def animation(self, name: str, figure: Figure, draw: Callable[[int], Any], frames: int) -> None:
+        """A GIF, for which `draw(t)` updates the figure. Its CSV holds the last frame."""
+        display(Image(self.outputs.animation(name, figure, draw, frames), format="gif"))
+
+    def table(self, name: str, frame: pd.DataFrame) -> None:
+        show(self.outputs.table(name, frame))
+
+    def claim(
+        self,
+        id: str,
+        claim: str,
+        verdict: bool | np.bool_ | str,
+        *,
+        ours: str,
+        recipe: str,
+        published: str = "unavailable",
+        source: str = "narith",
+    ) -> None:
+        """Record a verdict: True holds, False fails, or one in words. A quick run judges none."""
+        if not isinstance(verdict, str):
+            verdict = "holds" if verdict else "fails"
+        source, verdict = SOURCES.get(id[0], source), self.budget(verdict, "not tested")
+        row = Claim(id, self.name, source, claim, recipe, published, ours, verdict)
+        self.outputs.claims[id, claim, recipe] = row
+
+    def scorecard(self) -> pd.DataFrame:
+        """Gather every notebook's claims into claims.csv: from this build, or else as committed."""
+        places = [self.project.figures, *([self.out] if self.settings.out else [])]
+        files: Mapping[str, Path] = {
+            p.parent.name: p for place in places for p in place.glob("*/claims.csv")
+        }
+        claims = pd.concat([read_claims(files[name]) for name in sorted(files)], ignore_index=True)
+        write(self.out / "claims.csv", claims.to_csv(index=False, lineterminator="\n").encode())
+        return claims
+
+    def finish(self) -> None:
+        """A notebook's last call: write the manifest and show the verdicts."""
+        runs = sorted(f"{path.parent.name}/{path.name}" for path in self.store.used)
+        source = self.settings.source
+        if not source and self.script.exists():
+            from narith.lab import pairs  # jupytext takes a second to import
+
+            source = pairs.inputs(pairs.load(self.script))
+        claims = self.outputs.finish(runs, source)
+        if len(claims):
+            show(claims.drop(columns=["notebook", "source"]))

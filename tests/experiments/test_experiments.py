@@ -1,0 +1,180 @@
+"""Studies, the benchmarks' scores, MNIST, and training elsewhere than in a local process."""
+
+import gzip
+import hashlib
+import os
+from dataclasses import replace
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from distributed import LocalCluster
+
+from narith import NAU, NMU, NTM, Recipe, Study, benchmarks, cli
+from narith.engine.stacked import learner_kind
+from narith.errors import NarithError
+from narith.experiments import digits, fits
+from narith.experiments.digits import mnist
+from narith.runs import identity
+from narith.runs.store import Store
+from narith.settings import Settings
+from narith.tasks import Copy, Each, Slices
+from narith.tasks.base import tensors
+
+UNIT = Recipe("unit", lambda: NMU(2, 1), Slices("*"), 50, seeds=2, checks=5)
+
+
+def power(base, exponent):
+    return {"value": base**exponent, "both": np.array([base, exponent])}
+
+
+def test_a_study_is_stored_and_known_by_its_cases_and_probe(tmp_path):
+    study = Study("powers", power, [dict(base=2, exponent=n) for n in (3, 4)], lambda: [1.0])
+    Store(None, tmp_path).studies([study])
+    (run,) = Store(tmp_path, None).studies([study])
+    assert run.table.value.tolist() == [8, 16]
+    assert run["both"].tolist() == [[2, 3], [2, 4]]
+    for change, message in [
+        (dict(cases=study.cases[:1]), "missing"),
+        (dict(trial=lambda base, exponent: {"value": 0}), "missing"),
+        (dict(probe=lambda: [1.1]), "stale"),
+    ]:
+        with pytest.raises(NarithError, match=message):
+            Store(tmp_path, None).studies([replace(study, **change)])
+
+
+def test_the_standard_library_is_no_part_of_a_key():
+    assert identity.source(os.path.join) == ""
+    assert identity.source(power) != ""
+
+
+def test_each_seed_learns_its_own_task(tmp_path):
+    both = Recipe(
+        "both", lambda: NAU(2, 1), Each((Slices("+"), Slices("-"))), 600, seeds=4, lr=0.05, checks=2
+    )
+    (run,) = Store(None, tmp_path).runs([both])
+    np.testing.assert_allclose(run.weights["W"][:, 0], [[1, 1], [1, -1]] * 2, atol=0.02)
+    scores = benchmarks.score(
+        run, both.task.tasks, lambda task: 0.01 if task.operation == "+" else 0
+    )
+    assert scores.success.tolist() == [True, True, False, False]
+
+
+@pytest.mark.parametrize(("operation", "expected"), [("+", 6.7e-9), ("*", 1.2e-7), ("/", 5.8e-10)])
+def test_thresholds_match_their_closed_forms(operation, expected):
+    assert benchmarks.threshold(Slices(operation)) == pytest.approx(expected, rel=0.04)
+
+
+def test_wilson_intervals_match_the_published_ones():
+    assert benchmarks.rate(np.arange(100) < 98) == "98% (93% to 99%)"
+    assert benchmarks.agrees(np.arange(25) < 20, 68, 25)
+    assert not benchmarks.agrees(np.arange(25) < 25, 68, 25)
+
+
+def test_the_discrete_loss_is_its_sum_written_out():
+    logits, y = (
+        torch.randn(1, 2, 10, generator=torch.Generator().manual_seed(0)),
+        torch.tensor([3.0]),
+    )
+    p, q = logits[0].softmax(-1)
+    total = sum(p[a] * q[b] / (1 + ((a - b - 3) / 0.5) ** 2) for a in range(10) for b in range(10))
+    loss = digits.discrete_loss(logits, digits.Setup("-", "exact").build(), y, 0.5)
+    assert loss.item() == pytest.approx(-total.log().item(), rel=1e-5)
+
+
+def test_training_pairs_are_right_and_never_held_out():
+    sample = mnist.Digits(
+        torch.arange(10.0).view(10, 1, 1, 1).repeat(1, 1, 28, 28), torch.arange(10)
+    )
+    images, picks, y = digits.learning.batch(
+        sample, digits.Setup("/", "NPU"), np.random.default_rng(0)
+    )
+    a, b = (255 * images[:, 0, 14, 14]).round()[picks].T
+    torch.testing.assert_close(y, a / b)
+    assert set((a - b).abs().tolist()) - {9} == {0, 1, 2, 4, 5, 6, 8}
+    assert (picks[:, 0] != picks[:, 1]).all()
+
+
+def test_a_quotient_is_right_when_it_is_the_nearest_valid_one():
+    right = digits.right(
+        np.array([0.112, 0.12, np.nan]), np.array([[1, 9]] * 3), digits.Setup("/", "NPU")
+    )
+    assert right.tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(None, "could not be had"), (b"half", "is damaged")]
+)
+def test_missing_or_damaged_mnist_says_what_to_put_where(tmp_path, monkeypatch, content, message):
+    monkeypatch.setenv("NARITH_DATA", str(tmp_path))
+    if content:
+        (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(content)
+    with pytest.raises(NarithError, match=f"{message}.*set NARITH_DATA"):
+        mnist.load.__wrapped__()
+
+
+@pytest.mark.parametrize(
+    "recipe", [UNIT, Recipe("ntm", partial(NTM, 9, 8, memory="random"), Copy((1, 1)), 1)]
+)
+def test_a_step_mixes_no_devices(recipe):
+    """torch's "meta" device refuses CPU tensors as a GPU would."""
+    learner = learner_kind(recipe)(recipe, device="meta")
+    x, y = tensors(recipe.task.sample(np.random.default_rng(0), 2), device="meta")
+    after = learner.step(
+        [part.to("meta") for part in learner.start([0])], torch.ones(3, device="meta"), x, y
+    )
+    assert {part.device.type for part in after} == {"meta"}
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_an_absent_device_is_refused(capsys):
+    assert cli.main(["reproduce", "units", "--device", "cuda"]) == 1
+    assert "no device 'cuda'" in capsys.readouterr().err
+
+
+def test_a_cluster_gives_the_same_run_and_redoes_a_killed_workers_job(tmp_path):
+    def die_once(mark):
+        if not os.path.exists(mark):
+            open(mark, "w").close()
+            os._exit(1)
+        return {"again": True}
+
+    options = dict(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with LocalCluster(**options, local_directory=str(tmp_path / "dask")) as cluster:
+        store = Store(
+            None, tmp_path / "far", settings=Settings(jobs=2, scheduler=cluster.scheduler_address)
+        )
+        (study,) = store.studies([Study("dies", die_once, [dict(mark=str(tmp_path / "mark"))])])
+        (far,) = store.runs([UNIT])
+    (near,) = Store(None, tmp_path / "near").runs([UNIT])
+    assert study.table.again.all()
+    torch.testing.assert_close(far.tensors, near.tensors, rtol=0, atol=0)
+
+
+def test_a_verdict_rests_on_the_seeds_that_validated_best():
+    def fit(scores, errors):
+        run = SimpleNamespace(per_seed=lambda field: np.array(scores))
+        return SimpleNamespace(run=run, test=np.array(errors))
+
+    mse = fits.picks({"a": fit([3, 1, 2], [0, 5, 7]), "b": fit([1, 2, 3, 4], [6, 8, 0, 0])})
+    assert mse.to_numpy().tolist() == [[5, 6], [5, 8], [7, 6], [7, 8]]
+    rules = mse.a > 0, mse.a < mse.b, mse.b == 0
+    assert [*map(fits.verdict, rules)] == ["holds", "inconclusive", "fails"]
+
+
+def test_mnist_is_downloaded_checked_and_cached(tmp_path, monkeypatch):
+    served = gzip.compress(b"digits")
+    (tmp_path / "a.gz").write_bytes(served)
+    monkeypatch.delenv("NARITH_DATA", raising=False)
+    monkeypatch.setattr(mnist.pooch, "os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(mnist, "FILES", {"a.gz": hashlib.md5(served).hexdigest()})
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        monkeypatch.setattr(mnist, "URL", f"http://127.0.0.1:{server.server_port}/")
+        Thread(target=server.handle_request, daemon=True).start()
+        assert mnist._file("a.gz") == b"digits"
+    assert mnist._file("a.gz") == b"digits"

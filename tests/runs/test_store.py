@@ -1,0 +1,179 @@
+import json
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from narith import NAU, NMU, NTM, Recipe, optimisers
+from narith.errors import NarithError
+from narith.models import units
+from narith.runs import checkpoints, identity
+from narith.runs.record import Run
+from narith.runs.store import Store
+from narith.tasks import Arithmetic, Copy, Function
+
+UNIT = Recipe("unit", lambda: NMU(2, 1), Arithmetic("*"), 50, seeds=2, checks=5, warmup=20)
+COPY = Recipe(
+    "copy", partial(NTM, 9, 8, hidden=8, rows=8, width=4), Copy((1, 2)), 4, batch=2, checks=1
+)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    Store(None, folder).runs([UNIT, COPY])
+    return folder
+
+
+@pytest.fixture
+def stored(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "stored")
+
+
+def test_a_run_is_found_by_recipe_whatever_its_name(stored):
+    (run,) = Store(stored, None).runs([replace(UNIT, name="other", model=partial(NMU, 2, 1))])
+    assert run.record["recipe"]["task"]["operation"] == "*"
+    assert run.record.keys() >= {"format", "versions", "hardware", "seeds", "probe"}
+    assert run.curves["validation"].shape == (2, 5)
+    x, y = UNIT.task.held_out()["validation"][0]
+    np.testing.assert_allclose(
+        np.square(run.predict(x) - y).mean((1, 2)), run.per_seed("score"), 1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"lr": 0.002}, {"seeds": 3}, {"task": Arithmetic("*", 1, 3)}, {"model": lambda: NAU(2, 1)}],
+)
+def test_another_recipe_is_missing(stored, change):
+    with pytest.raises(NarithError, match=r"run\.json is missing.*Do this\."):
+        Store(stored, None, "Do this.").runs([replace(UNIT, **change)])
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "changed"),
+    [
+        (NMU, "forward", lambda self, x: (self.W * x[..., None, :]).prod(-1)),
+        (units, "clip", lambda W, low, high: W.detach() + 2 * (W - W.detach())),
+        (units, "uniform", lambda shape, low, high: nn.Parameter(torch.rand(shape))),
+        (Recipe, "schedule", lambda self, t: (t + 1, self.lr, 0)),
+        (Arithmetic, "cost", lambda self, output, y: (output - y).abs().mean(-1)),
+        (Arithmetic, "score", lambda self, costs: -costs["validation"]),
+    ],
+)
+def test_changed_behaviour_makes_a_run_stale(stored, monkeypatch, owner, name, changed):
+    monkeypatch.setattr(owner, name, changed)
+    with pytest.raises(NarithError, match=r"run\.json is stale"):
+        Store(stored, None).runs([UNIT])
+
+
+def test_a_changed_optimiser_makes_a_run_stale(stored, monkeypatch):
+    monkeypatch.setitem(optimisers.OPTIMISERS, "adam", (optimisers.graves, 3))
+    with pytest.raises(NarithError, match="stale"):
+        Store(stored, None).runs([UNIT])
+
+
+def test_a_refactored_formula_keeps_its_run(stored, monkeypatch):
+    monkeypatch.setattr(
+        NMU, "forward", lambda self, x: (1 + self.W * (x[..., None, :] - 1)).prod(-1)
+    )
+    assert Store(stored, None).runs([UNIT])[0].folder.parent == stored
+
+
+def test_a_readers_code_is_known_by_its_source_and_its_constants():
+    def unit(limit):
+        class Mine(nn.Linear):
+            def forward(self, x):
+                return super().forward(x).clamp(max=limit)  # no probe would ever reach this limit
+
+        return replace(UNIT, model=lambda: Mine(2, 1))
+
+    def power(p):
+        return replace(UNIT, task=Function(lambda x: x**p))
+
+    for make in unit, power:
+        assert identity.key(make(4)) == identity.key(make(4)) != identity.key(make(6))
+
+
+@pytest.mark.parametrize("name", ["run.json", "tensors.safetensors"])
+@pytest.mark.parametrize("harm", [lambda data: data[:-9], lambda data: data.replace(b"1", b"0", 1)])
+def test_damage_is_named_and_never_trained_over(stored, tmp_path, name, harm):
+    (path,) = stored.glob(f"unit.*/{name}")
+    path.write_bytes(harm(path.read_bytes()))
+    with pytest.raises(NarithError, match=f"{path.parent.name}.*damaged"):
+        Store(stored, tmp_path / "own").runs([UNIT])
+
+
+def test_a_later_format_is_refused(stored):
+    (path,) = stored.glob("unit.*/run.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+    with pytest.raises(NarithError, match="later narith"):
+        Run.open(path.parent)
+
+
+def test_another_test_size_is_evaluated_and_never_retrains(stored, tmp_path, monkeypatch):
+    store = Store(stored, tmp_path / "own")
+    (run,) = store.runs([COPY])
+    first = store.test(run, Copy((9, 9)), 30, 16)
+    assert not store.trained
+    assert first["cost"].shape == (1, 30)
+    assert first["cost"].mean() == pytest.approx(
+        72, rel=0.05
+    )  # all but untrained: a bit for each bit
+
+    recorded = Store(tmp_path / "own", None)
+    np.testing.assert_array_equal(recorded.test(run, Copy((9, 9)), 30, 16)["cost"], first["cost"])
+    monkeypatch.setattr(Copy, "cost", lambda self, output, y: y.sum((1, 2)))
+    with pytest.raises(NarithError, match="stale"):
+        recorded.test(run, Copy((9, 9)), 30, 16)
+
+
+TRAIN = """
+import sys
+from pathlib import Path
+from narith import NMU
+from narith import Recipe
+from narith.runs import training
+from narith.runs.store import Store
+from narith.tasks import Arithmetic
+training.SLICE = 0.1
+store = Store(None, Path(sys.argv[1]))
+store.runs([Recipe("unit", lambda: NMU(2, 1), Arithmetic("*"), 4000, seeds=2, lr=1e-4)])
+print(len(store.trained))
+"""
+
+
+def start(folder):
+    command = [sys.executable, "-c", TRAIN, folder]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+
+
+def test_killed_and_resumed_equals_two_processes_at_once(tmp_path):
+    shared, killed = tmp_path / "shared", tmp_path / "killed"
+    both = [start(shared), start(shared)]
+    assert sorted(process.communicate()[0] for process in both) == ["0\n", "1\n"]
+
+    process, deadline = start(killed), time.monotonic() + 120
+    while not (checkpoint := [*killed.glob("unfinished/*/0-1")]) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    process.kill()
+    process.communicate()  # returns only once its worker has gone too
+    assert not [*killed.glob("*/run.json")]
+    # Mark the time already spent, to see that the second attempt really carries on from here.
+    progress = checkpoints.load(checkpoint[0], {})
+    assert progress.step > 0
+    progress.seconds = 9999
+    checkpoints.save(checkpoint[0], progress, {})
+    assert start(killed).communicate()[0] == "1\n"
+
+    resumed, whole = (Run.open(next(Path(folder).glob("unit.*"))) for folder in (killed, shared))
+    assert resumed.seconds > 9999
+    torch.testing.assert_close(resumed.tensors, whole.tensors, rtol=0, atol=0)
