@@ -26,6 +26,11 @@ NU = 4  # errors are taken to be Student's t with this many degrees: an outlier 
 FLOOR = 1e-7  # a relative error under this is rounding: float32's, or a file's
 
 
+def _times(A: Array, v: Array) -> Array:
+    """Each matrix times its vector: `np.matvec`, which NumPy lacks before 2.2."""
+    return (A @ v[..., None])[..., 0]
+
+
 def open_gates(model: nn.Module, epsilon: float) -> nn.Module:
     """Make each power unit a plain product of powers: an exponent of 0 does a closed gate's job."""
     for unit in model.modules():
@@ -183,7 +188,7 @@ class Problem:
     ) -> Array:
         """theta - (J'J + damping D)^-1 J'r, bent to follow a curved valley, and kept in bounds."""
         low, high, w = self.stack.low, self.stack.high, theta[:, used]
-        H, g = J.mT @ J, np.vecmat(errors.weight * errors.r, J)
+        H, g = J.mT @ J, _times(J.mT, errors.weight * errors.r)
         blocked = (w <= low[used]) & (g > 0) | (w >= high[used]) & (g < 0)
         # The second term restrains a weight that has little effect yet, as in a faint term.
         D = H.diagonal(0, 1, 2) + 0.01 * self.data.n * (errors.sigma[:, None] / abs(w).clip(1)) ** 2
@@ -197,7 +202,7 @@ class Problem:
         after[:, used] += v
         # Whatever the linear model failed to predict is corrected by a second, smaller step.
         r = self.data.residuals(self.stack.outputs(after, self.data.x))[0]
-        bend = downhill(np.vecmat(errors.weight * (r - errors.r) - np.matvec(J, v), J))
+        bend = downhill(_times(J.mT, errors.weight * (r - errors.r) - _times(J, v)))
         small = np.vecdot(D * bend, bend) < np.vecdot(D * v, v)
         after[:, used] += np.where(small[:, None], bend, 0)
         return after.clip(low, high)
