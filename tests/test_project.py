@@ -43,7 +43,8 @@ def test_a_committed_notebook_is_small_clean_and_finished(name):
     notebook = nbformat.read(path, 4)
     assert path.stat().st_size < 1_000_000
     assert "widgets" not in notebook.metadata
-    assert [c.metadata.tags for c in notebook.cells if c.metadata] == [["parameters"]]
+    assert [c.metadata.tags for c in notebook.cells if "tags" in c.metadata] == [["parameters"]]
+    assert jupytext.writes(notebook, "py:percent") == path.with_suffix(".py").read_text("utf-8")
     assert not [
         o for c in notebook.cells for o in c.get("outputs", []) if o.get("name") == "stderr"
     ]

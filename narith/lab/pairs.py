@@ -9,10 +9,13 @@ import nbformat
 from narith.errors import NarithError
 from narith.files import digest, to_json
 
+# Jupyter opens a newer .ipynb only if jupytext, under these filters, turns it into its script.
 METADATA = {
+    "jupytext": {"cell_metadata_filter": "tags,-all", "notebook_metadata_filter": "-all"},
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
+TIMINGS = ["papermill", "execution"]  # the rest of a cell's metadata comes from the script
 
 
 def load(path: Path) -> Any:
@@ -48,11 +51,9 @@ def tidy(notebook: Any) -> bytes:
     """The executed notebook without times, paths or random ids, so that builds are identical."""
     notebook.metadata = nbformat.from_dict(METADATA)
     for number, cell in enumerate(notebook.cells):
-        tags = cell.metadata.get("tags")
-        cell.id, cell.metadata = (
-            f"cell-{number}",
-            nbformat.from_dict({"tags": tags} if tags else {}),
-        )
+        cell.id = f"cell-{number}"
+        for key in TIMINGS + ([] if cell.metadata.get("tags") else ["tags"]):
+            cell.metadata.pop(key, None)
         merged: list[Any] = []
         for output in cell.get("outputs", []):  # where a stream is cut depends on timing
             if merged and "text" in output and merged[-1].get("name") == output.name:
