@@ -7,7 +7,7 @@ dependencies:
   - python=3.11
   - pip
   - cxx-compiler # without it, compiled training is silently 2 to 3 times slower
-  - charset-normalizer=3.5.2
+  - beautifulsoup4=4.15.0
   - cloudpickle=3.1.3
   - distributed=2026.8.0
   - editables=0.6

@@ -31,6 +31,10 @@ def discover(tmp_path, capsys):
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("cp1252"),
+        CLEAN.replace(",", ";").replace(".", ",").encode(),
+        CLEAN.replace("masse é", '"masse é"').replace(",", "   ").encode(),
+        ("# " + CLEAN).encode(),
+        CLEAN.replace("\n", ",fine; checked\n").encode(),
         CLEAN.replace(",", " , ").encode(),
         CLEAN.replace("\n", "\n\n").encode(),
         (CLEAN + ",,\n").encode(),
@@ -62,6 +66,38 @@ def test_what_is_left_out_is_reported(discover):
     assert "no number for E: line 15" in out
 
 
+def table_of(tmp_path, text, **options):
+    (tmp_path / "t.csv").write_text(text, "utf-8")
+    return tables.choose(tables.read(tmp_path / "t.csv", "y"), "y", **options)
+
+
+def test_short_utf8_and_many_leading_zeros_are_read_right(tmp_path):
+    table = table_of(tmp_path, "Δx,y\n2,0.00000000000000000000091\n5,1\n")
+    assert (list(table.X), table.y.iloc[0]) == (["Δx"], 9.1e-22)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "why"),
+    [
+        ("sample", [1, 2, 3, 4], "row numbers"),
+        ("ID", [11, 12, 15, 19], "row numbers"),
+        ("n", [1, 2, 3, 4], None),
+        ("dose (mg)", [1, 2, 3, 4], None),
+        *[(name, [3, 1, 2, 2], "measurement errors") for name in ("yerr", "sigma_y", "x SD", "dy")],
+        ("sigma", [3, 1, 2, 2], None),
+        ("dy", [3, -1, 2, 2], None),
+    ],
+)
+def test_row_numbers_and_errors_are_inputs_only_if_named(tmp_path, name, values, why):
+    text = f"{name},x,y\n" + "".join(f"{v},{i * i},{7 - i}\n" for i, v in enumerate(values))
+    assert table_of(tmp_path, text).columns_left_out.get(name) == why
+    assert list(table_of(tmp_path, text, inputs=[name, "x"]).X) == [name, "x"]
+
+
+def test_a_counter_that_is_the_only_input_is_kept(tmp_path):
+    assert list(table_of(tmp_path, "step,y\n1,3\n2,5\n3,9\n").X) == ["step"]
+
+
 def test_a_constant_target(discover):
     assert discover("x,E\n" + "".join(f"{i},2.5\n" for i in range(9))).startswith(
         "E = 5/2\nThe target is constant."
@@ -75,7 +111,10 @@ def test_a_constant_target(discover):
         ("x,E\n", "E", "no rows"),
         ("x,E\n1,2\n2,4\n", "E", "needs 5 whole rows, and there are 2"),
         (CLEAN, "masse e", "Did you mean masse é?"),
-        (CLEAN.replace(",", ";").replace(".", ","), "E", "decimal comma"),
+        ("x;E\n1;1,234\n2;2,468\n", "E", "decimal comma"),
+        ("x;E\n1.5;0,25\n2.5;0,5\n", "E", "decimal comma"),
+        ("Energies, in May\n" + CLEAN, "e", "Choose from: masse é, v, E."),
+        ("PK\3\4\0\0", "E", "is not text"),
         (CLEAN + '1,2,"1,234"\n', "E", "'1,234' on line 14"),
         (CLEAN + "1,2,1,234\n", "E", "Line 14 has 4 cells"),
         (CLEAN.replace("v,", "E,"), "E", "more than one column named 'E'"),
