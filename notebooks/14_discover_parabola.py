@@ -23,7 +23,7 @@ import sympy
 from torch import nn
 
 from narith import NAU, NMU, Lab, Recipe
-from narith.discovery import Problem, description, free_cost
+from narith.discovery import damped_step, description, free_cost
 from narith.experiments import recovery
 from narith.lab import plots, show_source
 from narith.tasks import Function
@@ -104,7 +104,7 @@ lab.table(
 # is large, and near Newton's method when it is small.
 
 # %%
-show_source(Problem.step)
+show_source(damped_step)
 
 # %% [markdown]
 # **Snap** each weight to zero or a simple number, and refit the others, if that shortens the

@@ -1,5 +1,6 @@
 from .levenberg import FlatModel as FlatModel
 from .levenberg import Problem as Problem
+from .levenberg import damped_step as damped_step
 from .reading import evaluate as evaluate
 from .reading import formula as formula
 from .reading import rounded as rounded

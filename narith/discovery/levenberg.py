@@ -160,14 +160,24 @@ class Errors(NamedTuple):
     slope: Array  # of the weighted residual, against the model's output
 
 
-class Fits(NamedTuple):
+class Estimates(NamedTuple):
+    """Fitted weights and how well they fit, with a row for each start."""
+
     theta: Array
     free: Array
     nats: Array
     sigma: Array
 
-    def take(self, rows: Any) -> "Fits":
-        return Fits(*(part[rows] for part in self))
+    def take(self, rows: Any) -> "Estimates":
+        return Estimates(*(part[rows] for part in self))
+
+
+def damped_step(H: Array, g: Array, scale: Array, mu: Array) -> Array:
+    """-(H + mu D)^-1 g for each start, where H = J'J, g = J'r and scale = D^-1/2."""
+    scaled = H * scale[:, :, None] * scale[:, None]  # in these units, D is the identity
+    damped = scaled + mu[:, None, None] * np.eye(g.shape[1])
+    step = np.linalg.solve(damped, (scale * g)[..., None])[..., 0]
+    return -scale * step
 
 
 @dataclass
@@ -186,32 +196,33 @@ class Problem:
     def step(
         self, theta: Array, free: Array, used: Array, errors: Errors, J: Array, damping: Array
     ) -> Array:
-        """theta - (J'J + damping D)^-1 J'r, bent to follow a curved valley, and kept in bounds."""
+        """The weights after a damped step, bent to follow a curved valley, and kept in bounds."""
         low, high, w = self.stack.low, self.stack.high, theta[:, used]
         H, g = J.mT @ J, _times(J.mT, errors.weight * errors.r)
-        blocked = (w <= low[used]) & (g > 0) | (w >= high[used]) & (g < 0)
-        # The second term restrains a weight that has little effect yet, as in a faint term.
-        D = H.diagonal(0, 1, 2) + 0.01 * self.data.n * (errors.sigma[:, None] / abs(w).clip(1)) ** 2
-        scale = (free[:, used] & ~blocked) / np.sqrt(D)
-        A = H * scale[:, :, None] * scale[:, None] + damping[:, None, None] * np.eye(used.sum())
 
-        def downhill(g: Array) -> Array:
-            return -scale * np.linalg.solve(A, (scale * g)[..., None])[..., 0]
+        # D is H's diagonal, plus a little to restrain a weight that has no effect yet.
+        restraint = 0.01 * self.data.n * (errors.sigma[:, None] / abs(w).clip(1)) ** 2
+        D = H.diagonal(0, 1, 2) + restraint
+        # A scale of 0 holds a weight: one that is not free, or that is pushing against its bound.
+        at_bound = (w <= low[used]) & (g > 0) | (w >= high[used]) & (g < 0)
+        scale = (free[:, used] & ~at_bound) / np.sqrt(D)
 
-        v, after = downhill(g), theta.copy()
-        after[:, used] += v
+        first, after = damped_step(H, g, scale, damping), theta.copy()
+        after[:, used] += first
+
         # Whatever the linear model failed to predict is corrected by a second, smaller step.
         r = self.data.residuals(self.stack.outputs(after, self.data.x))[0]
-        bend = downhill(_times(J.mT, errors.weight * (r - errors.r) - _times(J, v)))
-        small = np.vecdot(D * bend, bend) < np.vecdot(D * v, v)
-        after[:, used] += np.where(small[:, None], bend, 0)
+        surprise = errors.weight * (r - errors.r) - _times(J, first)
+        second = damped_step(H, _times(J.mT, surprise), scale, damping)
+        smaller = np.vecdot(D * second, second) < np.vecdot(D * first, first)
+        after[:, used] += np.where(smaller[:, None], second, 0)
         return after.clip(low, high)
 
-    def fit(self, theta: Array, free: Array, steps: int) -> Fits:
+    def fit(self, theta: Array, free: Array, steps: int) -> Estimates:
         """Each start after `steps`, or sooner once it has settled."""
         theta, used = theta.clip(self.stack.low, self.stack.high), np.any(free, axis=0)
         errors, J = self.linearise(theta, used)
-        fits = Fits(theta, free, errors.nats.copy(), errors.sigma.copy())
+        fits = Estimates(theta, free, errors.nats.copy(), errors.sigma.copy())
         going, damping = np.arange(len(theta)), np.full(len(theta), 0.01)
         keep = np.isfinite(errors.nats + np.square(J).sum((1, 2))) & free.any(1)
         for _ in range(steps):

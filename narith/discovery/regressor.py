@@ -10,6 +10,7 @@ import sympy
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
+from sympy.printing.latex import greek_letters_set
 
 from narith.discovery.laws import Law
 from narith.discovery.levenberg import Array
@@ -133,8 +134,9 @@ class EquationRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _latex_name(symbol: sympy.Symbol) -> str:
-    """A plain name is typeset as mathematics, and any other as text that cannot be markup."""
-    if symbol.name.isascii() and symbol.name.isalnum():
+    """A letter, Latin or Greek, is mathematics. Any other name is text that cannot be markup."""
+    stem = symbol.name.rstrip("0123456789")
+    if stem.isascii() and stem.isalpha() and (len(stem) == 1 or stem in greek_letters_set):
         return str(sympy.latex(symbol))
     escapes = {c: "\\" + c for c in "#$%&_{}"} | {
         "\\": r"\textbackslash{}",

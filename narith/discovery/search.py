@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 
 from narith.discovery import laws, solving
 from narith.discovery.laws import Law, stack
-from narith.discovery.levenberg import FLOOR, Array, Data, Fits, Problem
+from narith.discovery.levenberg import FLOOR, Array, Data, Estimates, Problem
 from narith.discovery.snapping import description, free_cost, snap
 from narith.discovery.solving import EXACT, one_quiet_thread
 from narith.models.numbers import VALUES
@@ -28,12 +28,12 @@ class Found:
     """A law in the data's own units, with its weights snapped."""
 
     law: Law
-    fit: Fits
+    fit: Estimates
     knee: float
     nats: float  # its description
 
 
-def _snap_units(problem: Problem, fit: Fits) -> Fits:
+def _snap_units(problem: Problem, fit: Estimates) -> Estimates:
     """Beside a measured exponent, a coefficient changes with the units, so it cannot be simple."""
     exponent = problem.stack.exponent
     if (fit.free & exponent).any():
@@ -45,7 +45,7 @@ class Search:
     def __init__(
         self, x: Array, y: Array, rng: Generator, evaluations: float, seconds: float
     ) -> None:
-        self.rng, self.left, self.deadline = rng, evaluations, time.monotonic() + seconds
+        self.rng, self.left, self.deadline = rng, evaluations, time.process_time() + seconds
         self.x, self.y, self.d = x[:MANY], y[:MANY], x.shape[1]
         self.positive = np.all(x >= 0, axis=0)  # only these may take a fractional power
         # Logarithms near zero keep an exponent from fighting its coefficient.
@@ -70,7 +70,7 @@ class Search:
         exact = any(
             f.fit.sigma[0] < (EXACT if f.fit.free.sum() < 4 else PERFECT) for f in self.found
         )
-        self.timed_out |= not exact and self.left > 0 and time.monotonic() > self.deadline
+        self.timed_out |= not exact and self.left > 0 and time.process_time() > self.deadline
         return exact or self.left <= 0 or self.timed_out
 
     def problem(self, terms: int, knee: float, rows: int = FEW) -> Problem:

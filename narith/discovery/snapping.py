@@ -9,10 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from narith.discovery.levenberg import Array, Fits, Problem
+from narith.discovery.levenberg import Array, Estimates, Problem
 from narith.models.numbers import COSTS, POWER, VALUES
 
 CHEAP = 3.4  # up to this cost (3 and 1/3), a number within two standard errors is taken
+# Before the data are seen, a weight could lie anywhere in a range of so many times its size. A wide
+# range makes a hit on a simple number more telling, and exponents are more often simple.
+WIDE_PRIOR, NARROW_PRIOR = 7, 1.5
 _ORDER, _COMMON = VALUES.argsort(), np.flatnonzero(COSTS < 4.5)
 
 
@@ -20,13 +23,13 @@ def free_cost(sigma: Array, n: int) -> Array:
     return 2 + np.log(np.sqrt(n) / np.minimum(sigma, 1))
 
 
-def description(fits: Fits, n: int) -> Array:
+def description(fits: Estimates, n: int) -> Array:
     """In nats, for each fit to `n` numbers."""
     named = np.interp(fits.theta, VALUES[_ORDER], COSTS[_ORDER]) * ~fits.free
     return fits.nats + fits.free.sum(1) * free_cost(fits.sigma, n) + named.sum(1)
 
 
-def _covariance(problem: Problem, fit: Fits) -> Array:
+def _covariance(problem: Problem, fit: Estimates) -> Array:
     """L, where near a fit the free weights are Gaussian with covariance L L'."""
     errors, J = problem.linearise(fit.theta, fit.free[0])
     prior = np.maximum(abs(fit.theta[fit.free]), 1)
@@ -61,17 +64,27 @@ class _Belief:
         near = (np.searchsorted(VALUES[_ORDER], w) + np.arange(-12, 12)).clip(0, len(VALUES) - 1)
         numbers = np.concatenate([_ORDER[near], np.tile(_COMMON, (len(w), 1))], 1)
         cost = costs[np.flatnonzero(self.free)[:, None], numbers]
-        strain = n / 2 * np.log1p(((VALUES[numbers] - w) / spread) ** 2 / n)  # as sigma adjusts
-        # The log odds that a hit is no coincidence. Exponents are more often simple than the rest.
-        scale = np.where(self.exponent[:, None], 7 * abs(w).clip(1), 1.5 * abs(VALUES[numbers]))
-        odds = np.log(np.where(cost, scale, 7 * abs(w).clip(1)) / spread) - cost
+        value = VALUES[numbers]
+
+        # What moving the weight there costs the fit, in nats: z^2 / 2, less as sigma adjusts.
+        z = (value - w) / spread
+        strain = n / 2 * np.log1p(z**2 / n)
+        # By chance, a weight lands within `spread` of a given number spread / prior of the time,
+        # and about e^cost numbers are as simple. So the log odds that a hit is no coincidence are
+        #     odds = log(prior / spread) - cost.
+        wide = self.exponent[:, None] | (cost == 0)
+        prior = np.where(wide, WIDE_PRIOR * abs(w).clip(1), NARROW_PRIOR * abs(value))
+        odds = np.log(prior / spread) - cost
+
         plausible = strain < np.where(cost < CHEAP, odds.clip(2), odds)
         merit = np.where(plausible & (cost + strain < saving), odds - strain, -np.inf)
         order = [i for i in np.argsort(-merit.max(1))[:count] if merit[i].max() > -np.inf]
         return [self.after(i, numbers[i, merit[i].argmax()]) for i in order]
 
 
-def snap(problem: Problem, fit: Fits, only_prune: Array | bool = False, patience: int = 3) -> Fits:
+def snap(
+    problem: Problem, fit: Estimates, only_prune: Array | bool = False, patience: int = 3
+) -> Estimates:
     """One fit, with every snap that survives a refit. Weights in `only_prune` may only become 0."""
     stack, n = problem.stack, problem.data.n
     barred = (stack.low[:, None] > VALUES) | (stack.high[:, None] < VALUES)

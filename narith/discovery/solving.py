@@ -12,7 +12,7 @@ from numpy.random import Generator
 from threadpoolctl import threadpool_limits
 from torch import nn
 
-from narith.discovery.levenberg import FLOOR, Array, Data, Fits, FlatModel, Problem, Ring
+from narith.discovery.levenberg import FLOOR, Array, Data, Estimates, FlatModel, Problem, Ring
 from narith.discovery.snapping import description, snap
 from narith.errors import NarithError, require_positive
 from narith.models.numbers import COSTS
@@ -51,7 +51,7 @@ def _starts(stack: FlatModel, count: int, rng: Generator, parents: Array) -> tup
     return theta, np.tile(~stack.exponent, (count, 1))
 
 
-def _race(problem: Problem, theta: Array, free: Array, finalists: int) -> Fits:
+def _race(problem: Problem, theta: Array, free: Array, finalists: int) -> Estimates:
     """Fit every start briefly, the best quarter for longer, and the finalists to the end."""
     for steps, keep in (12, max(len(theta) // 4, finalists)), (20, finalists), (70, finalists):
         fits = problem.fit(theta, free, steps)

@@ -141,8 +141,24 @@ def test_one_seed_gives_one_result_and_the_front_improves_with_size():
     y = x[:, 0] + x[:, 1] ** 1.37 + np.random.default_rng(1).normal(0, 0.1, 200)
     first, second = (EquationRegressor(evaluations=2e7).fit(x, y) for _ in range(2))
     assert first.sympy() == second.sympy()
-    assert first.front_["size"].is_monotonic_increasing
-    assert first.front_["train RMSE"].iloc[-1] == pytest.approx(0.1, rel=0.2)
+    errors = first.front_["train RMSE"]
+    assert errors.iloc[0] == pytest.approx(y.std(), rel=0.1)  # a constant
+    assert errors.iloc[-1] == pytest.approx(0.1, rel=0.2)  # the noise
+    assert (errors.diff().dropna() < 0).all()
+
+
+def test_max_seconds_stops_a_search_and_says_so():
+    x = rows()
+    y = x[:, 0] * x[:, 1] / (x[:, 0] + x[:, 1])
+    stopped, whole = (EquationRegressor(max_seconds=limit).fit(x, y) for limit in (1e-9, 50))
+    assert (stopped.timed_out_, stopped.found_) == (True, False)
+    assert (whole.timed_out_, whole.found_) == (False, True)
+
+
+def test_a_name_is_not_taken_for_an_accent_or_a_font():
+    X = pd.DataFrame(rows(columns=4), columns=["kcal", "mbar", "omega", "x1"])
+    latex = EquationRegressor().fit(X, X.prod(axis=1)).latex()
+    assert latex == r"\text{kcal} \text{mbar} \omega x_{1}"
 
 
 def test_a_name_is_never_markup():
