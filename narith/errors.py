@@ -8,6 +8,10 @@ from typing import Any
 class NarithError(ValueError):
     """Its message names the cause and the remedy, so the command line prints nothing else."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of a traceback."""
+        return [f"NarithError: {self}"]
+
 
 def require_choice(what: str, value: Any, choices: Collection[Any]) -> None:
     if value not in choices:

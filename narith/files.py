@@ -11,6 +11,7 @@ from typing import Any
 from narith.errors import NarithError, require_choice
 
 SCORECARD = "00_start_here"
+TEXT = {".csv", ".tex", ".json", ".ipynb", ".py", ".mplstyle"}
 
 
 def digest(data: bytes) -> str:
@@ -22,7 +23,11 @@ def to_json(value: Any) -> bytes:
 
 
 def read(path: Path) -> bytes | None:
-    return path.read_bytes() if path.is_file() else None
+    """A file's content, if it exists, without the carriage returns that git may add to text."""
+    if not path.is_file():
+        return None
+    data = path.read_bytes()
+    return data.replace(b"\r\n", b"\n") if path.suffix in TEXT else data
 
 
 def write(path: Path, data: bytes) -> bool:
@@ -72,6 +77,10 @@ class Project:
     @property
     def runs(self) -> Path:
         return self.notebooks / "runs"
+
+    @property
+    def tables(self) -> Path:
+        return self.notebooks / "tables"
 
     @property
     def figures(self) -> Path:

@@ -2,9 +2,12 @@
 
 import os
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 from narith.errors import NarithError
+
+JOB_BYTES = 800_000_000  # a kernel or a worker takes up to 700 MB, and its parent needs some
 
 
 def usable_cores() -> int:
@@ -12,6 +15,22 @@ def usable_cores() -> int:
     import loky  # slow to import
 
     return loky.cpu_count()
+
+
+def usable_memory(root: Path = Path("/")) -> int:
+    """The machine's memory in bytes, or the lowest limit of a control group around this process."""
+    import psutil
+
+    limits, groups = [psutil.virtual_memory().total], root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else []:
+        _, controller, path = line.split(":", 2)
+        own = Path(path.lstrip("/"))
+        for group in own, *own.parents:
+            for name in "memory.max", "memory.limit_in_bytes":  # in versions 2 and 1
+                file = root / "sys/fs/cgroup" / controller / group / name
+                if file.exists() and (limit := file.read_text().strip()) != "max":
+                    limits.append(int(limit))
+    return min(limits)
 
 
 @dataclass(frozen=True)
@@ -23,7 +42,7 @@ class Settings:
     stored_only: int = 0  # 1 makes a missing run an error, so that nothing trains
     seed: int = 0  # added to every seed
     source: str = ""  # the digest of the script that is being built
-    jobs: int = 0  # how many train at once; 0 is one for each core
+    jobs: int = 0  # how many train at once; 0 is one for each core, memory permitting
     scheduler: str = ""  # the address of a Dask cluster to train on
     device: str = "cpu"
     data: str = ""  # a folder with MNIST's four files
@@ -47,7 +66,7 @@ class Settings:
 
     @property
     def cores(self) -> int:
-        return self.jobs or usable_cores()
+        return self.jobs or max(1, min(usable_cores(), usable_memory() // JOB_BYTES))
 
     def require_device(self) -> None:
         if self.device == "cpu" or self.scheduler:

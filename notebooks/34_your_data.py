@@ -15,9 +15,9 @@
 budget = "full"  # full | quick: quick trains briefly and judges no claim
 retrain = False  # ignore the stored runs
 out = "out"  # where figures and tables go, from the project's root
-file = ""  # text with commas, semicolons or tabs; a relative path starts at the project's root
+file = ""  # text with commas, semicolons or tabs; beside this notebook, or from the project's root
 target = ""  # the column to explain
-inputs = [""]  # the columns to explain it by; by default, all the others that hold numbers
+inputs = []  # the columns to explain it by; by default, all the others that hold numbers
 
 # %%
 import numpy as np
@@ -94,7 +94,7 @@ print(kepler.front_[["size", "formula"]].to_string(index=False))
 
 # %%
 if file:
-    mine = discover("mine", lab.root / file, target, [name for name in inputs if name])
+    mine = discover("mine", lab.file(file), target, [name for name in inputs or [] if name])
 else:
     print("No file was given.")
 

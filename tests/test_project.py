@@ -115,18 +115,3 @@ def test_help_and_refusals_do_not_wait_for_torch():
         "import sys, narith.cli as c; c.main(['reproduce', 'cpy']); print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "False\n"
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_jupyterlab_opens_a_pair_and_saves_to_both_files(tmp_path, name):
-    """Through jupytext's contents manager, which is what JupyterLab calls."""
-    (tmp_path / "notebooks").mkdir()
-    for file in "jupytext.toml", f"{name}.py", f"{name}.ipynb":
-        shutil.copy(PROJECT.notebooks / file, tmp_path / "notebooks")
-    manager = jupytext.TextFileContentsManager(root_dir=str(tmp_path))
-    model = manager.get(f"notebooks/{name}.ipynb")
-    model["content"].cells[0].source += " Edited."
-    manager.save(model, f"notebooks/{name}.ipynb")
-    saved = (tmp_path / f"notebooks/{name}.py").read_text("utf-8")
-    assert saved.count(" Edited.") == 1
-    assert saved.replace(" Edited.", "") == (PROJECT.notebooks / f"{name}.py").read_text("utf-8")

@@ -11,10 +11,13 @@ from pathlib import Path
 from subprocess import run
 from typing import Any
 
+from narith.cli import watch
 from narith.errors import NarithError
 from narith.files import SCORECARD, Project, read, read_manifest, to_json, write
-from narith.lab import pairs
+from narith.lab import edits, pairs, parameters
 from narith.settings import Settings
+
+SOURCE, RESULT, ERROR = "in.ipynb", "out.ipynb", "error"  # in the folder that papermill runs in
 
 
 def each_notebook(names: Sequence[str], work: Callable[[str], str], at_once: int) -> list[str]:
@@ -48,38 +51,52 @@ def stage(project: Project, name: str, scratch: Path) -> dict[str, str]:
     return settings.as_environment() | {"PYTEST_ADDOPTS": ""}
 
 
-def _papermill(script: Path, parameters: dict[str, Any], environment: dict[str, str]) -> bytes:
-    """The executed notebook. Whatever cells write to stderr, such as progress, is passed on."""
-    notebook = pairs.load(script)
-    with tempfile.TemporaryDirectory() as folder:
-        source, result, error = (Path(folder, n) for n in ("in.ipynb", "out.ipynb", "error"))
-        source.write_bytes(pairs.tidy(notebook))
-        arguments = map(str, [source, result, error, to_json(parameters).decode()])
+def _papermill(
+    script: Path, overrides: dict[str, Any], environment: dict[str, str]
+) -> tuple[bytes, list[str]]:
+    """The executed notebook, and the reader's files that it read. Its stderr is passed on."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / SOURCE).write_bytes(pairs.tidy(pairs.load(script)))
+        arguments = [str(script.parent), to_json(overrides).decode()]
         command = [sys.executable, "-m", "narith.cli.kernel", *arguments]
-        if run(command, cwd=script.parent, env=environment, check=False).returncode:
-            raise NarithError(error.read_text("utf-8") if error.exists() else "It was stopped.")
-        return pairs.tidy(pairs.load(result))
+        if run(command, cwd=folder, env=environment, check=False).returncode:
+            raise NarithError((read(folder / ERROR) or b"It was stopped.").decode())
+        data = (folder / watch.LIST).read_text("utf-8").splitlines()
+        return pairs.tidy(pairs.load(folder / RESULT)), sorted(set(data))
 
 
-def regenerate(project: Project, name: str) -> str:
-    """Rebuild a notebook from stored runs, and only then replace the files that differ."""
-    script, figures = project.notebooks / f"{name}.py", project.figures / name
-    executed, manifest = script.with_suffix(".ipynb"), read_manifest(figures)
+def _replace(executed: Path, notebook: bytes, figures: Path, scratch: Path) -> int:
+    """Put a finished build in place, and count the files that differed."""
+    name = executed.stem
+    before, now = (read_manifest(place / name)["files"] for place in (figures, scratch))
+    count = int(write(executed, notebook))
+    for gone in before.keys() - now.keys():
+        (figures / name / Path(gone).name).unlink(missing_ok=True)
+    # The manifest goes last: until it does, an interrupted build still looks out of date.
+    files = sorted(scratch.rglob("*.*"), key=lambda path: path.name == "manifest.json")
+    return count + sum(write(figures / f.relative_to(scratch), read(f) or b"") for f in files)
+
+
+def regenerate(project: Project, name: str, publish: bool) -> str:
+    """Rebuild a notebook from stored runs. With a reader's values or data, it goes to out/."""
+    script, manifest = project.notebooks / f"{name}.py", read_manifest(project.figures / name)
+    executed, out = script.with_suffix(".ipynb"), project.root / "out"
     pairs.require_no_edits_to_lose(script, manifest.get("source"))
     before = read(script), read(executed)
+    reasons = edits.changed_parameters(script, manifest)
+    retrain = parameters.declared(script).get("retrain")
+    overrides = {"retrain": False} if retrain and retrain.value is True else {}
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        notebook = _papermill(script, {}, stage(project, name, scratch))
+        notebook, data = _papermill(script, overrides, stage(project, name, scratch))
+        reasons += [f"it reads {file}" for file in data]
+        if reasons and not publish:
+            _replace(out / executed.name, notebook, out, scratch)
+            return f"built in out/, and the committed files are unchanged: {'; '.join(reasons)}"
         if before != (read(script), read(executed)):
             raise NarithError("It was edited during the build, so nothing was replaced.")
-        # The manifest goes last: until it does, an interrupted build still looks out of date.
-        files = sorted(scratch.rglob("*.*"), key=lambda path: path.name == "manifest.json")
-        changed = write(executed, notebook)
-        for gone in manifest["files"].keys() - read_manifest(scratch / name)["files"].keys():
-            (figures / Path(gone).name).unlink(missing_ok=True)
-        count = changed + sum(
-            write(project.figures / f.relative_to(scratch), f.read_bytes()) for f in files
-        )
+        count = _replace(executed, notebook, project.figures, scratch)
     return f"{count} files updated" if count else "up to date"
 
 
@@ -100,7 +117,8 @@ class Experiment:
         pairs.require_no_edits_to_lose(
             script, read_manifest(self.project.figures / name).get("source")
         )
-        write(self.out / f"{name}.ipynb", _papermill(script, self.parameters[name], environment))
+        notebook, _ = _papermill(script, self.parameters[name], environment)
+        write(self.out / f"{name}.ipynb", notebook)
         return "built"
 
     def changed_verdicts(self, names: Sequence[str]) -> list[str]:
@@ -145,11 +163,12 @@ def _retire(project: Project, files: set[str], attic: Path) -> None:
                 path.parent.rmdir()
 
 
-def reproduce(project: Project, names: list[str], jobs: int) -> list[str]:
+def reproduce(project: Project, names: list[str], jobs: int, publish: bool = False) -> list[str]:
     """The plain build. The scorecard gathers the others' claims, so it always follows them."""
+    published = names if publish else []
     if (project.notebooks / f"{SCORECARD}.py").exists():
         names = sorted({*names, SCORECARD})
-    return each_notebook(names, lambda name: regenerate(project, name), jobs)
+    return each_notebook(names, lambda name: regenerate(project, name, name in published), jobs)
 
 
 def experiment(
@@ -166,7 +185,7 @@ def experiment(
         print(*changes, "Publishing.", sep="\n")
         before = _runs_in_use(project)
         work.adopt_runs(names)
-        problems = reproduce(project, names, work.settings.cores)
+        problems = reproduce(project, names, work.settings.cores, publish=True)
         _retire(project, before - _runs_in_use(project), project.root / "out/runs")
     else:
         print(f"Notebooks, figures and tables are in {work.out}.")

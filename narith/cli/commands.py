@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import shutil
 import sys
 from dataclasses import replace
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from narith.errors import NarithError, require_choice, require_positive
-from narith.files import Project
+from narith.files import Project, read_manifest
 from narith.lab import parameters
 from narith.settings import Settings
 
@@ -19,8 +18,11 @@ def _overrides(
     project: Project, names: list[str], args: argparse.Namespace
 ) -> dict[str, dict[str, Any]]:
     """Each notebook's share of the parameters, typed and in range."""
-    declared = {name: parameters.declared(project.notebooks / f"{name}.py") for name in names}
-    own = {"budget", "retrain", "out"}
+    saved = {name: parameters.declared(project.notebooks / f"{name}.py") for name in names}
+    declared = {
+        name: parameters.rules(saved[name], read_manifest(project.figures / name)) for name in names
+    }
+    own = parameters.STANDARD
     given = dict(args.parameter)
     for key in given:
         if key in own:
@@ -28,11 +30,22 @@ def _overrides(
         require_choice(
             "parameter", key, sorted({k for d in declared.values() for k in d} - own) or ["(none)"]
         )
-    given |= {"budget": args.budget, "retrain": str(args.retrain)}
+    given["retrain"] = str(args.retrain)
+    if args.budget:
+        given["budget"] = args.budget
+    for name, cell in saved.items():
+        if args.publish and "budget" in cell and cell["budget"].value == "quick":
+            raise NarithError(f'To publish {name}, set budget = "full" in its parameters cell.')
     return {
         name: {key: known[key].parse(text) for key, text in given.items() if key in known}
         for name, known in declared.items()
     }
+
+
+def _jobs(args: argparse.Namespace) -> int:
+    jobs = Settings.from_environment().cores if args.jobs is None else args.jobs
+    require_positive(jobs=jobs)
+    return jobs
 
 
 def _summary(names: list[str], problems: list[str], done: str) -> None:
@@ -44,9 +57,10 @@ def _summary(names: list[str], problems: list[str], done: str) -> None:
 def reproduce(args: argparse.Namespace) -> None:
     project = Project.current()
     names = project.choose(args.notebooks)
-    require_positive(jobs=args.jobs, **{"--seed + 1": args.seed + 1})
+    jobs = _jobs(args)
+    require_positive(**{"--seed + 1": args.seed + 1})
     overrides = _overrides(project, names, args)
-    altered = bool(args.parameter) or args.budget != "full"
+    altered = bool(args.parameter) or args.budget == "quick"
     if args.publish and (altered or args.seed):
         raise NarithError("--publish takes a notebook as it is written: edit its parameters cell.")
     out = (args.out or project.root / "out").resolve()
@@ -59,7 +73,7 @@ def reproduce(args: argparse.Namespace) -> None:
 
     from narith.cli import build
 
-    chosen = dict(jobs=args.jobs, seed=args.seed, scheduler=args.scheduler, device=args.device)
+    chosen = dict(jobs=jobs, seed=args.seed, scheduler=args.scheduler, device=args.device)
     settings = replace(Settings.from_environment(), **chosen)
     settings.require_device()
     if altered or args.retrain or args.publish or args.out or args.seed:
@@ -68,18 +82,18 @@ def reproduce(args: argparse.Namespace) -> None:
         compare = (args.retrain or bool(args.seed)) and not altered
         problems = build.experiment(work, names, args.retrain, compare, args.publish)
     else:
-        problems = build.reproduce(project, names, args.jobs)
+        problems = build.reproduce(project, names, jobs)
     _summary(names, problems, "reproduced")
 
 
 def verify(args: argparse.Namespace) -> None:
     project = Project.current()
     names = project.choose(args.notebooks)
-    require_positive(jobs=args.jobs)
+    jobs = _jobs(args)
 
     from narith.cli.verify import verify
 
-    _summary(names, verify(project, names, args.jobs), "verified")
+    _summary(names, verify(project, names, jobs), "verified")
 
 
 def init(args: argparse.Namespace) -> None:
@@ -135,16 +149,14 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--jobs",
             type=int,
-            default=min(os.cpu_count() or 1, 8),
             metavar="N",
-            help="cores to use",
+            help="cores to use; default: all that this process may use, memory permitting",
         )
     add = build.add_argument
     add("--retrain", action="store_true", help="train from nothing, and compare the verdicts")
     add(
         "--budget",
         choices=["full", "quick"],
-        default="full",
         help="quick: train briefly, judge nothing",
     )
     add(

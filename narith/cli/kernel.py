@@ -1,4 +1,4 @@
-"""Run papermill on one notebook, in a process of its own: `SOURCE RESULT ERROR PARAMETERS`."""
+"""Run papermill on one notebook, in a process and a folder of its own: `NOTEBOOKS PARAMETERS`."""
 
 import json
 import logging
@@ -10,31 +10,37 @@ from pathlib import Path
 import papermill
 from traitlets.config import Config
 
+from narith.cli.build import ERROR, RESULT, SOURCE
 from narith.runs.pools import follow_parent
 
 
-def main(source: str, result: str, error: str, parameters: str) -> int:
+def main(notebooks: str, parameters: str) -> int:
     follow_parent(os.getppid())  # the kernel in turn follows this process
     logging.disable(logging.WARNING)
     # Sockets in our own folder: no port is opened, and two builds cannot race for one.
-    sockets = {"transport": "ipc", "ip": str(Path(result).with_name("kernel"))}
+    # Their path is relative, since it may have only about 100 characters.
+    sockets = {"transport": "ipc", "ip": "kernel"}
+    start = f"__import__('narith.cli.watch').cli.watch.start({notebooks!r})"
     config = Config(KernelManager=Config(sockets if os.name == "posix" else {}))
     try:
         notebook = papermill.execute_notebook(
-            source,
-            result,
+            SOURCE,
+            RESULT,
             json.loads(parameters),
             config=config,
             shutdown_kernel="immediate",
             # Jupyter interrupts a kernel before it ends it, which the kernel would log as an error.
-            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+            extra_arguments=[
+                "--IPKernelApp.log_level=CRITICAL",
+                f"--IPKernelApp.exec_lines={start}",
+            ],
             progress_bar=False,
             request_save_on_cell_execute=False,
             stderr_file=sys.stderr,
         )
     except papermill.PapermillExecutionError as failure:
         trace = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(failure.traceback))
-        message = failure.evalue if failure.ename == "NarithError" else trace
+        message = trace.removeprefix("NarithError: ")
     except KeyboardInterrupt:
         return 130
     else:
@@ -46,7 +52,7 @@ def main(source: str, result: str, error: str, parameters: str) -> int:
         ):
             return 0
         message = "It stopped before its last cell."
-    Path(error).write_text(message, "utf-8")
+    Path(ERROR).write_text(message, "utf-8")
     return 1
 
 

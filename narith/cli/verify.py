@@ -10,14 +10,16 @@ from subprocess import run
 from narith.cli.build import each_notebook, stage
 from narith.errors import NarithError
 from narith.files import Project, digest, read, read_manifest
-from narith.lab import pairs
+from narith.lab import edits, pairs
 
 
 def _read_without_running(project: Project, name: str) -> Iterator[str]:
     script, figures = project.notebooks / f"{name}.py", project.figures / name
     executed, manifest = script.with_suffix(".ipynb"), read_manifest(figures)
     source, notebook = pairs.inputs(pairs.load(script)), pairs.load(executed)
-    if source != pairs.inputs(notebook):
+    if changes := edits.changed_parameters(script, manifest):
+        yield f"In {script}, {'; '.join(changes)}. While that is so, it is built in out/."
+    elif source != pairs.inputs(notebook):
         yield f"{script} and {executed.name} differ."
     elif source != manifest.get("source"):  # syncing a pair keeps an edited cell's old output
         yield f"{script} has changed since {figures / 'manifest.json'} was built."
@@ -31,7 +33,7 @@ def _read_without_running(project: Project, name: str) -> Iterator[str]:
             yield f"{figures / file} is not the file that the notebook made."
     for file in manifest["runs"]:
         if not (project.runs / file).is_file():
-            yield f"{project.runs / file} is missing. To train it, add --publish."
+            yield f"{project.runs / file} is missing. {edits.remedy(script, manifest)}"
 
 
 def _run_again(project: Project, name: str) -> Iterator[str]:
@@ -55,12 +57,12 @@ def _run_again(project: Project, name: str) -> Iterator[str]:
         )
         if nbval.returncode:
             output = re.sub(r"\x1b\[[\d;]*m", "", nbval.stdout + nbval.stderr)
-            cause = re.search(r"^NarithError: (.*)", output, re.M)
+            cause = re.search(r"^NarithError: (.*?)(\n\n|\n=|\Z)", output, re.M | re.S)
             changed = f"{executed} no longer gives its stored outputs:\n{output[-3000:]}"
             yield cause[1] if cause else changed
         for fresh in sorted(scratch.rglob("*.*")):
             committed = project.figures / fresh.relative_to(scratch)
-            if read(committed) != fresh.read_bytes():
+            if read(committed) != read(fresh):
                 yield f"{committed} is stale or missing: the notebook now makes another."
 
 

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from narith.errors import NarithError
-from narith.files import Project, write
-from narith.lab import parameters
+from narith.files import Project, read_manifest, write
+from narith.lab import edits, parameters
 from narith.lab.display import show
 from narith.lab.outputs import STYLE, Claim, Outputs, read_claims
 from narith.recipe import Recipe
@@ -36,17 +36,18 @@ class Lab:
         found = Project.around(Path.cwd())
         self.name, self.project = name, found or Project.installed()
         self.script = self.project.notebooks / f"{name}.py"
+        published = read_manifest(self.project.figures / name)
         if self.script.exists():
-            parameters.check_namespace(self.script, namespace)
+            parameters.check_namespace(self.script, namespace, published)
         self.quick = namespace.get("budget") == "quick"
         self.settings = settings = Settings.from_environment()
         settings.require_device()
         self.root = found.root if found else Path.cwd()
-        self.out = self.root / (settings.out or namespace.get("out", "out"))
+        self.out = self.root / (settings.out or namespace.get("out") or "out")
         self.store = Store(
             stored=None if namespace.get("retrain") else self.project.runs,
             own=None if settings.stored_only else self.root / settings.runs,
-            remedy=f"To train it, run: narith reproduce {name} --publish",
+            remedy=edits.remedy(self.script, published),
             settings=settings,
         )
         self.outputs = Outputs(self.out / name)
@@ -55,6 +56,17 @@ class Lab:
 
     def budget(self, full: T, quick: T) -> T:
         return quick if self.quick else full
+
+    def file(self, name: str | Path) -> Path:
+        """A reader's file, named from the notebook's folder or from the project's root."""
+        beside = self.project.notebooks if self.root == self.project.root else self.root
+        places = sorted({(p / Path(name).expanduser()).resolve() for p in (beside, self.root)})
+        found = [place for place in places if place.is_file()]
+        if not found:
+            raise NarithError(f"There is no file {' or '.join(map(str, places))}.")
+        if len(found) > 1:
+            raise NarithError(f"{name} could be {found[0]} or {found[1]}. Give its full path.")
+        return found[0]
 
     def train(self, recipes: Iterable[Recipe], prefix: str = "") -> dict[str, RecipeRun]:
         """Each recipe's run, by its name less `prefix`: a stored one if current, or a new one."""
@@ -145,6 +157,6 @@ class Lab:
             from narith.lab import pairs  # jupytext takes a second to import
 
             source = pairs.inputs(pairs.load(self.script))
-        claims = self.outputs.finish(runs, source)
+        claims = self.outputs.finish(runs, {"source": source, **edits.record(self.script)})
         if len(claims):
             show(claims.drop(columns=["notebook", "source"]))

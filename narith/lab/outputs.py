@@ -111,7 +111,8 @@ class Outputs:
         render: Callable[[], dict[str, bytes]],
     ) -> bytes:
         plt.close(figure)
-        numbers, look = readback.numbers(figure), readback.look(figure, STYLE.read_bytes())
+        style = STYLE.read_text("utf-8").encode()  # the same, whatever its line endings
+        numbers, look = readback.numbers(figure), readback.look(figure, style)
         files = {kind: data for kind in ("csv", *kinds) if (data := self._intact(f"{name}.{kind}"))}
         current = len(files) > len(kinds) and look == self.before["looks"].get(name)
         if not (current and readback.same_numbers(files["csv"], numbers)):
@@ -128,13 +129,13 @@ class Outputs:
         self._write(f"{name}.tex", latex.to_latex(hrules=True).encode())
         return text
 
-    def finish(self, runs: list[str], source: str) -> pd.DataFrame:
+    def finish(self, runs: list[str], script: dict[str, str]) -> pd.DataFrame:
         """Write the claims and the manifest, and remove what the notebook no longer makes."""
         claims = pd.DataFrame(map(asdict, self.claims.values()))
         if self.claims:
             self._write("claims.csv", claims.to_csv(index=False, lineterminator="\n").encode())
         for name in self.before["files"].keys() - self.files.keys():
             (self.folder / Path(name).name).unlink(missing_ok=True)
-        manifest = {"files": self.files, "looks": self.looks, "runs": runs, "source": source}
+        manifest = {"files": self.files, "looks": self.looks, "runs": runs, **script}
         write(self.folder / "manifest.json", to_json(manifest))
         return claims

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -178,7 +179,72 @@ def test_bad_arguments_are_refused_before_anything_runs(refused, args, message):
 
 def test_a_plain_build_never_trains_or_borrows_a_run(refused):
     shutil.move("notebooks/runs", "out/runs", copy_function=shutil.copy)
-    assert "narith reproduce 50_tiny --publish" in refused("reproduce")
+    assert "narith reproduce 50_tiny --out out" in refused("reproduce")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "quoted"),
+    [
+        ("steps = 200", "steps = 20", "line 5: steps = 20  #"),
+        ("lr=0.01", "lr=0.02", 'Arithmetic("*"), steps, lr=0.02)'),
+    ],
+)
+def test_an_edit_that_needs_training_is_quoted_with_a_harmless_way_on(
+    project, refused, old, new, quoted
+):
+    edit(SCRIPT, old, new)
+    message = refused("reproduce")
+    assert quoted in message
+    assert "--publish" not in message
+    assert "Traceback" not in message
+    before = contents(project)
+    assert cli.main(re.search("narith (reproduce .*)", message)[1].split()) == 0
+    assert contents(project) == before
+    assert "1 trained now" in Path("out/50_tiny.ipynb").read_text()
+
+
+def test_other_values_are_built_in_out_until_they_are_published(project, refused, capsys):
+    edit(SCRIPT, "[2.0, 3.0]", "[\n    2.0,\n    4.0,\n]")
+    before = contents(project)
+    assert cli.main(["reproduce"]) == 0
+    assert "points is [2.0, 4.0], and was published as [2.0, 3.0]" in capsys.readouterr().out
+    assert contents(project) == before
+    assert Path("out/50_tiny/product.csv").read_text().endswith("\n8\n")
+    assert "points is [2.0, 4.0]" in refused("verify")
+    assert cli.main(["reproduce", "--publish"]) == 0
+    assert Path(FIGURES, "product.csv").read_text().endswith("\n8\n")
+
+
+@pytest.mark.parametrize(
+    ("file", "private"),
+    [("../../mine.csv", True), ("mine.log", True), ("tables/ours.csv", False)],
+)
+def test_what_is_drawn_from_a_readers_file_is_built_in_out(project, file, private):
+    Path("notebooks/tables").mkdir()
+    Path("notebooks", file).write_text("7\n")
+    edit(SCRIPT, '50%": [y]', f'50%": [np.loadtxt("{file}").item()]')
+    before = contents(project)
+    assert cli.main(["reproduce"]) == 0
+    assert (contents(project) == before) == private
+    assert Path("out/50_tiny" if private else FIGURES, "product.csv").read_text().endswith("\n7\n")
+
+
+def test_a_checkout_with_crlf_verifies_and_is_up_to_date(project):
+    for path, data in contents(project).items():
+        if path.suffix not in (".png", ".pdf", ".safetensors"):
+            path.write_bytes(data.replace(b"\n", b"\r\n"))
+    before = contents(project)
+    assert cli.main(["verify"]) == cli.main(["reproduce"]) == 0
+    assert contents(project) == before
+
+
+def test_a_long_tmpdir_and_a_helper_beside_the_notebook(project, tmp_path):
+    (folder := tmp_path / ("a long name " * 10).strip()).mkdir()
+    Path("notebooks/helper.py").write_text("LABEL = 'along'\n")
+    edit(SCRIPT, '"across"', '__import__("helper").LABEL')
+    command = [sys.executable, "-m", "narith", "reproduce"]
+    subprocess.run(command, env=os.environ | {"TMPDIR": str(folder)}, check=True)
+    assert "helper" in Path(EXECUTED).read_text()
 
 
 @pytest.mark.parametrize("also_the_script", [False, True])
