@@ -1,7 +1,13 @@
 # Every target sets the environment up first: in .conda if micromamba, mamba or conda is found,
 # and otherwise in .venv with pip. `make CONDA= ...` forces pip.
-CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+FOUND := $(shell command -v micromamba || command -v mamba || command -v conda)
+CONDA ?= $(FOUND)
 PYTHON ?= python3
+
+# GitHub's runners set CONDA to a folder, which is no command.
+ifneq ($(shell test -d "$(CONDA)" && echo folder),)
+override CONDA := $(FOUND)
+endif
 
 ifeq ($(CONDA),)
 ENV := .venv
@@ -43,9 +49,14 @@ setup: $(READY)
 	$(RUN) python -c "import matplotlib.pyplot"
 	touch $@
 
+TOO_OLD := narith needs Python 3.11 or later, not %d.%d. Name a newer one: make PYTHON=python3.13
+CHECK := import sys; v = sys.version_info[:2]; v >= (3, 11) or sys.exit('$(TOO_OLD)' % v)
+
+# A .venv is kept if it works, and otherwise made afresh.
 # Importing pyplot builds the font cache, whose message would otherwise land in a notebook.
-.venv/.ready: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(RUN) python -m pip install -e ".[dev]"
+.venv/.ready: pyproject.toml constraints.txt
+	@.venv/bin/python -c "import pip; $(CHECK)" 2>/dev/null \
+		|| { "$(PYTHON)" -c "$(CHECK)" && "$(PYTHON)" -m venv --clear .venv; }
+	$(RUN) python -m pip install -c constraints.txt -e ".[dev]"
 	$(RUN) python -c "import matplotlib.pyplot"
 	touch $@

@@ -2,7 +2,16 @@
 
 import os
 
+import pytest
+
+from narith.settings import Settings
+
 
 def pytest_configure(config):
     if config.getoption("nbval", False):
         os.environ.setdefault("NARITH_STORED_ONLY", "1")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return Settings.from_environment().cores

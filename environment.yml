@@ -1,4 +1,4 @@
-# Keep in step with pyproject.toml; a test compares the two.
+# Keep in step with constraints.txt; a test compares the two.
 name: narith
 channels:
   - conda-forge
@@ -8,7 +8,7 @@ dependencies:
   - pip
   - cxx-compiler # without it, compiled training is silently 2 to 3 times slower
   - beautifulsoup4=4.15.0
-  - cloudpickle=3.1.3
+  - cloudpickle=3.1.2
   - distributed=2026.8.0
   - editables=0.6
   - filelock=4.2.0
@@ -24,9 +24,13 @@ dependencies:
   - mypy=2.3.0
   - nbval=0.11.0
   - numpy=2.4.6
+  - onnx=1.22.0
+  - onnxruntime=1.26.0
+  - onnxscript=0.5.6
   - pandas=3.0.6
   - papermill=2.7.0
   - pooch=1.9.0
+  - psutil=7.2.2
   - pytest=9.1.1
   - pytest-xdist=3.8.0
   - pytorch-cpu=2.13.0

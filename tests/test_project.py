@@ -12,6 +12,7 @@ import jupytext
 import nbformat
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 from narith import cli
 from narith.files import Project, read_manifest
@@ -23,18 +24,31 @@ PROJECT = Project(ROOT)
 NAMES = PROJECT.choose([])
 
 
-def test_conda_and_pip_pin_the_same_versions():
+def pins():
+    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    return dict(line.split("==") for line in lines if not line.startswith("#"))
+
+
+def test_the_ranges_admit_our_pins_and_colabs_packages():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    pip = dict(
-        pin.split("==") for pin in project["dependencies"] + project["optional-dependencies"]["dev"]
-    )
+    listed = map(Requirement, project["dependencies"] + project["optional-dependencies"]["dev"])
+    ranges = {requirement.name: requirement.specifier for requirement in listed}
+    colab = {"torch": "2.11.0", "pandas": "2.2.2", "numpy": "2.0.2", "scipy": "1.16.3"}
+    colab |= {"ipykernel": "6.17.1", "ipywidgets": "7.7.1", "matplotlib": "3.10.0"}
+    colab |= {"scikit-learn": "1.6.1", "sympy": "1.13.3", "mlxtend": "0.23.4"}
+    assert ranges.keys() == pins().keys()
+    for name, version in [*pins().items(), *colab.items()]:
+        assert version in ranges[name], name
+
+
+def test_conda_and_pip_pin_the_same_versions():
     *listed, itself = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
     renamed = {"pytorch-cpu": "torch", "matplotlib-base": "matplotlib"}
     conda = {
         renamed.get(name, name): pin for name, _, pin in (line.partition("=") for line in listed)
     }
     assert itself == {"pip": ["-e ."]}
-    assert conda == pip | {"python": "3.11", "pip": "", "cxx-compiler": ""}
+    assert conda == pins() | {"python": "3.11", "pip": "", "cxx-compiler": ""}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -44,12 +58,18 @@ def test_a_committed_notebook_is_small_clean_and_finished(name):
     assert path.stat().st_size < 1_000_000
     assert "widgets" not in notebook.metadata
     assert [c.metadata.tags for c in notebook.cells if "tags" in c.metadata] == [["parameters"]]
-    assert jupytext.writes(notebook, "py:percent") == path.with_suffix(".py").read_text("utf-8")
     assert not [
         o for c in notebook.cells for o in c.get("outputs", []) if o.get("name") == "stderr"
     ]
     assert "Run time" in notebook.cells[0].source
     assert parameters.declared(path.with_suffix(".py")).keys() >= {"budget", "retrain", "out"}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_both_files_of_a_pair_agree(name):
+    path = PROJECT.notebooks / f"{name}.ipynb"
+    script = path.with_suffix(".py").read_text("utf-8")
+    assert jupytext.writes(jupytext.read(path), "py:percent") == script
 
 
 def test_every_stored_run_is_used_and_they_fit_in_40_mb():

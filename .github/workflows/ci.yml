@@ -17,6 +17,10 @@ jobs:
       matrix:
         os: [ubuntu-latest, macos-latest]
         route: [conda, pip]
+        python: ["3.11"] # the conda route takes its Python from environment.yml
+        include:
+          - { os: ubuntu-latest, route: pip, python: "3.12" }
+          - { os: ubuntu-latest, route: pip, python: "3.13" }
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
@@ -25,10 +29,11 @@ jobs:
       - if: matrix.route == 'pip'
         uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.python }}
       - if: matrix.route == 'pip'
         run: echo "CONDA=" >> "$GITHUB_ENV"
       - run: bash .ci/run
+      - run: make figures
 
   retrain:
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
