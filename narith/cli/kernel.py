@@ -17,6 +17,7 @@ from narith.runs.pools import follow_parent
 def main(notebooks: str, parameters: str) -> int:
     follow_parent(os.getppid())  # the kernel in turn follows this process
     logging.disable(logging.WARNING)
+    os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"  # or ipykernel 6 warns about its debugger
     # Sockets in our own folder: no port is opened, and two builds cannot race for one.
     # Their path is relative, since it may have only about 100 characters.
     sockets = {"transport": "ipc", "ip": "kernel"}
