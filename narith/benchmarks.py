@@ -96,6 +96,14 @@ def agrees(successes: Any, percent: float, count: int) -> bool:
     return a <= d and c <= b
 
 
+def p_value(successes: Any, percent: float, count: int) -> float:
+    """Fisher's two-sided test of whether our rate is a published one over `count` seeds."""
+    from scipy.stats import fisher_exact  # slow to import
+
+    ours, theirs = int(np.sum(successes)), round(percent * count / 100)
+    return float(fisher_exact([[ours, len(successes) - ours], [theirs, count - theirs]]).pvalue)
+
+
 def rate(successes: Any) -> str:
     low, high = interval(successes)
     return f"{np.mean(successes):.1%} ({low:.0%} to {high:.0%})".replace(".0%", "%")
@@ -132,7 +140,7 @@ def single_module(
     ]
     runs = lab.train(recipes, prefix)
     scores = [
-        score(run, tasks, limit).assign(unit=name, operation=operation)
+        score(run, tasks, limit).assign(unit=name, operation=operation, run=run.folder.name)
         for name, run in runs.items()
     ]
     return pd.concat(scores, ignore_index=True)

@@ -12,7 +12,8 @@
 #   Danihelka 2014).
 #
 # Each notebook teaches one idea, repeats the source's experiment, and judges the source's claims by
-# rules that were fixed before any result existed. Where the seeds disagree on a rule, it says so.
+# [stated rules](../docs/claims.md). Some rules were amended after their result was seen. That page
+# gives the reasons, and the column `first_rule` below gives the verdict before the amendment.
 #
 # ## Reading order
 #
@@ -56,11 +57,12 @@ claims = lab.scorecard()
 # | verdict | meaning |
 # |---|---|
 # | holds, fails | the claim met its rule, or did not. A failure is a finding |
-# | inconclusive | the seeds were too few or disagreed too much, or a baseline was still improving |
-# | not tested | the run was a quick one |
-# | beaten, new | a result of ours that is better than the source's, or that the source lacks |
+# | inconclusive | we have not trained enough to tell; the rules' page says what would settle it |
+# | not tested | the run was a quick one, or had other parameters than the rules assume |
+# | beaten, new | a result of ours that is better than a published one under the same protocol, or that has no such rival |
 #
 # A claim has several rows where it names several models, or where we judged it under two recipes.
+# Each notebook's `figures/<notebook>/claims.md` links every row to the runs behind it.
 
 # %%
 counts = pd.crosstab(claims.notebook, claims.verdict)
@@ -82,8 +84,9 @@ lab.figure("scorecard", fig)
 # It names no optimiser, rate or seed, so "its recipe" is our reconstruction.
 
 # %%
-claims = claims.sort_values("id", key=lambda ids: ids.str[1:].astype(int), kind="stable")
-by_source = {letter: claims[claims.id.str[0] == letter].drop(columns="source") for letter in "TNBO"}
+ordered = claims.sort_values("id", key=lambda ids: ids.str[1:].astype(int), kind="stable")
+ordered = ordered.drop(columns=["source", "runs"])
+by_source = {letter: ordered[ordered.id.str[0] == letter] for letter in "TNBO"}
 show(by_source["T"].drop(columns="recipe"))
 
 # %% [markdown]

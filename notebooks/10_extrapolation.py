@@ -29,6 +29,7 @@ from narith.lab import plots, show_source
 from narith.tasks import Function, Task
 
 lab = Lab("10_extrapolation", globals())
+size = lab.budget(full=dict(seeds=seeds, steps=steps), quick=dict(seeds=5, steps=6000))
 
 # %% [markdown]
 # ## One neuron is not enough
@@ -146,7 +147,7 @@ Y = X @ [2, -1] + rng.uniform(-1.5, 1.5, 200)
 
 
 def descend(batch, rate=0.15):
-    path = [np.array([-1.0, 1.5])]
+    rng, path = np.random.default_rng(1), [np.array([-1.0, 1.5])]
     for _ in range(40):
         rows = rng.permutation(len(X))[:batch]
         path.append(path[-1] - rate * 2 * X[rows].T @ (X[rows] @ path[-1] - Y[rows]) / batch)
@@ -172,11 +173,12 @@ lab.figure("gradient_descent", fig)
 # ones shrink as well: L1 never pulls a weight *towards* $\pm 1$, whatever the thesis hopes.
 
 # %%
-X = rng.uniform(-1, 1, (30, 6))
-Y = X @ [2, -1, 0, 0, 0, 0] + rng.uniform(-0.8, 0.8, 30)
+rng = np.random.default_rng(2)
+six_inputs = rng.uniform(-1, 1, (30, 6))
+noisy_sum = six_inputs @ [2, -1, 0, 0, 0, 0] + rng.uniform(-0.8, 0.8, 30)
 
 
-def fit_with_l1(strength, rate=0.5):
+def fit_with_l1(X, Y, strength, rate=0.5):
     w = np.zeros(6)
     for _ in range(300):
         w = w - rate * 2 * X.T @ (X @ w - Y) / len(Y)
@@ -185,7 +187,7 @@ def fit_with_l1(strength, rate=0.5):
 
 
 strengths = np.geomspace(1e-3, 3, 40)
-weights = np.array([fit_with_l1(strength) for strength in strengths])
+weights = np.array([fit_with_l1(six_inputs, noisy_sum, strength) for strength in strengths])
 fig, ((ax,),) = plots.panels(1, 1, (5, 3))
 ax.plot(strengths, weights[:, :2], label=["truly 2", "truly -1"])
 ax.plot(
@@ -204,7 +206,6 @@ lab.figure("l1_path", fig)
 
 # %%
 task = Function(lambda x: x**2)
-size = dict(seeds=lab.budget(seeds, 5), steps=lab.budget(steps, 6000))
 run = lab.train([Recipe("x^2 Dense", lambda: dense(1, hidden), task, **size)])["x^2 Dense"]
 fit = fits.Fit(run, task, test_limit)
 show_source(fits.mse)
@@ -212,7 +213,7 @@ show_source(fits.mse)
 fig, ((near, far),) = plots.panels(1, 2, (3.8, 3))
 fit.draw(near, "Dense")
 fits.Fit(run, task, 4 * test_limit).draw(far, "Dense")
-near.set(title="Every seed fits, and none extrapolates", ylabel="x^2")
+near.set(title="Every seed fits, and none extrapolates", ylabel="$x^2$")
 far.set(title="From further away")
 plots.legend_below(fig)
 lab.figure("parabola", fig)
@@ -223,6 +224,7 @@ lab.figure("parabola", fig)
 # layers whose *form* is arithmetic, so that what they learn in one range can hold in all.
 
 # %%
+lab.assume(seeds=25, steps=80000, hidden=24, test_limit=3.0)
 lab.claim(
     "T1",
     "A dense network fits x^2 in range and fails outside",
@@ -230,6 +232,7 @@ lab.claim(
     ours=f"median train MSE {np.median(fit.train):.3g}, test MSE {np.median(fit.test):.3g}; "
     f"{fit.extrapolates.sum()} of {len(fit.test)} seeds extrapolate",
     recipe="thesis, reconstructed",
+    runs=[run],
 )
 lab.finish()
 

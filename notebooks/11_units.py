@@ -34,7 +34,8 @@ from narith.models import discreteness, product
 from narith.tasks import Arithmetic, Function
 
 lab = Lab("11_units", globals())
-seeds, steps = lab.budget(seeds, 10), lab.budget(steps, 4000)
+size = lab.budget(full=dict(seeds=seeds, steps=steps), quick=dict(seeds=10, steps=4000))
+npu_size = size | dict(steps=lab.budget(full=npu_steps, quick=3000))
 
 
 def by_hand(unit, x, **weights):
@@ -144,30 +145,33 @@ print("the same,  -2 * -3:", by_hand(NALU(2, 1), [-2, -3], **ones, G=[-9, -9]))
 
 # %%
 right_gate = {"+": 1, "*": 0}
-runs = lab.train(
-    Recipe(f"NALU {name}", lambda: NALU(2, 1), Arithmetic(op), steps, seeds)
+nalus = lab.train(
+    Recipe(f"NALU {name}", lambda: NALU(2, 1), Arithmetic(op), **size)
     for op, name in [("+", "add"), ("*", "multiply")]
 )
 x = torch.tensor(Arithmetic("+").sample(np.random.default_rng(0), 1000)[0])
 
 fig, (axes,) = plots.panels(1, 2, (3.6, 2.6), sharey=True)
 astray = {}
-for ax, run, (op, right) in zip(axes, runs.values(), right_gate.items(), strict=True):
+for ax, run, (op, right) in zip(axes, nalus.values(), right_gate.items(), strict=True):
     gates = np.array([nalu.double().gate(x).mean().item() for nalu in run.models()])
     errors = fits.mse(run, Arithmetic(op, 2, 6).sample(np.random.default_rng(1), 1000))
     astray[op] = np.abs(gates - right) > 0.1
-    ax.axvspan(right - 0.1, right + 0.1, color="#EEEEEE", label="the right path")
-    ax.semilogy(gates, errors, "o", color=plots.COLOURS["NALU"], alpha=0.6, label="a seed")
-    ax.set(title=f"a {op} b", xlabel="mean gate (0 multiplies, 1 adds)", xlim=(-0.1, 1.1))
-axes[0].set_ylabel("test MSE on [2, 6]")
-plots.legend_below(fig)
+    order = np.argsort(errors.round(12), kind="stable")
+    dots = ax.scatter(
+        range(len(order)), errors[order], c=gates[order], cmap="coolwarm", vmin=0, vmax=1
+    )
+    ax.set(title=f"a {op} b: the right gate is {right}", xlabel="seeds, from best to worst")
+axes[0].set(ylabel="test MSE on [2, 6]", yscale="log")
+fig.colorbar(dots, ax=axes, label="mean gate (0 multiplies, 1 adds)")
 lab.figure("nalu_gates", fig)
 
 # %% [markdown]
 # With two inputs the gate is far from random: nearly every seed takes the right path. Those that do
 # not are stuck for good, as a saturated gate passes no gradient to the other path. On products a few
-# seeds fail behind the *right* gate. The thesis takes its claim from Madsen and Johansen, whose task
-# has 100 inputs and two layers, so this is a milder test than theirs.
+# seeds fail behind the *right* gate. The thesis takes its claim from Madsen and Johansen, whose tasks
+# have two layers, so this is a milder test than theirs. `31_arithmetic_dataset` judges the claim
+# again on one of those, and there it holds.
 #
 # ## NAU: clamp, and do not squash
 #
@@ -189,14 +193,14 @@ print("3 * 5, unclamped:", by_hand(NAU(1, 1, clamp=False), [5], W=[3]))
 # authors advise.
 
 # %%
-task, ramp = Arithmetic("-", inputs=3), (steps * 4 // 10, steps * 7 // 10)
-runs = lab.train([
-    Recipe("NAC subtract", lambda: NAC(3, 1), task, steps, seeds),
-    Recipe("NAU subtract", lambda: NAU(3, 1), task, steps, seeds, penalty=0.01, ramp=ramp),
+difference, ramp = Arithmetic("-", inputs=3), (size["steps"] * 4 // 10, size["steps"] * 7 // 10)
+subtracters = lab.train([
+    Recipe("NAC subtract", lambda: NAC(3, 1), difference, **size),
+    Recipe("NAU subtract", lambda: NAU(3, 1), difference, **size, penalty=0.01, ramp=ramp),
 ])  # fmt: skip
 
 sparsity, rows = {}, []
-for name, run in zip(["NAC", "NAU"], runs.values(), strict=True):
+for name, run in zip(["NAC", "NAU"], subtracters.values(), strict=True):
     W = np.abs([unit.double().W.detach().numpy()[0] for unit in run.models()])
     sparsity[name] = np.minimum(W, np.abs(1 - W)).max(1)
     low, median, high = np.quantile(sparsity[name], [0, 0.5, 1])
@@ -279,17 +283,16 @@ sliders(one_weight, w=(-2.0, 3.0, 0.05), g=(0.0, 1.0, 0.05))
 
 # %%
 task = Function(lambda x: x**2)
-runs = lab.train(
+npus = lab.train(
     Recipe(
         f"x^2 NPU {width}",
         lambda width=width: nn.Sequential(NPU(1, width), NAU(width, 1, clamp=False)),
         task,
-        lab.budget(npu_steps, 3000),
-        seeds,
+        **npu_size,
     )
     for width in widths
 )
-by_width = [fits.Fit(run, task, 3) for run in runs.values()]
+by_width = [fits.Fit(run, task, 3) for run in npus.values()]
 shares = [fit.extrapolates.mean() for fit in by_width]
 
 fig, ((left, right),) = plots.panels(1, 2, (3.8, 2.7))
@@ -355,6 +358,7 @@ print("0.001 / 3, one weight at 1%:", by_hand(NMRU(2, 1), [0.001, 3], W=[1, 0, 0
 # ## Verdicts
 
 # %%
+lab.assume(seeds=25, steps=50000, npu_steps=80000, widths=[2, 6, 12, 24, 48])
 lab.claim(
     "T9",
     "NALU's gate settles almost at random",
@@ -364,6 +368,7 @@ lab.claim(
         for op, wrong in astray.items()
     ),
     recipe="ours: one unit, one operation",
+    runs=nalus.values(),
 )
 lab.claim(
     "T10",
@@ -372,6 +377,7 @@ lab.claim(
     ours="sparsity error: "
     + "; ".join(f"{name} {np.median(errors):.3g}" for name, errors in sparsity.items()),
     recipe="ours: one unit, one operation",
+    runs=subtracters.values(),
 )
 lab.claim(
     "T11",
@@ -380,6 +386,7 @@ lab.claim(
     ours="seeds that extrapolate x^2: "
     + ", ".join(f"{share:.0%} at width {w}" for w, share in zip(widths, shares, strict=True)),
     recipe="thesis, reconstructed",
+    runs=npus.values(),
 )
 lab.finish()
 

@@ -27,12 +27,16 @@ import torch
 from torch import nn
 
 from narith import NALU, NAU, NMU, NPU, EquationRegressor, Lab, Recipe, Study
+from narith.benchmarks import rate
 from narith.discovery import evaluate, rounded, search
 from narith.experiments import fits
 from narith.lab import plots, show_source
 from narith.tasks import Function
 
 lab = Lab("12_simple_functions", globals())
+size = lab.budget(
+    full=dict(seeds=seeds, steps=steps, lr=lr), quick=dict(seeds=3, steps=1000, lr=10 * lr)
+)
 
 # %% [markdown]
 # ## The functions and the models
@@ -59,6 +63,11 @@ tasks = {
     "-0.1x^4 + 3x^2 + 2": Function(lambda x: -0.1 * x**4 + 3 * x**2 + 2, random=random_points),
     "sqrt(x)": Function(np.sqrt, low=0, random=random_points),
     "ln(x)": Function(np.log, low=0.01, random=random_points),
+}
+typeset = {f: f"${f}$" for f in tasks} | {
+    "abs(x)": "$|x|$",
+    "sqrt(x)": r"$\sqrt{x}$",
+    "ln(x)": r"$\ln x$",
 }
 models = {
     "NALU": lambda: nn.Sequential(NALU(1, 24), NALU(24, 1)),
@@ -105,7 +114,6 @@ print(f"MSE {losses[0]:.2f} at first, and {losses[-1]:.2f} after 200 steps")
 pairs = {(f, m): models[m] for f in tasks for m in models}
 pairs["abs(x)", "Dense ReLU"] = lambda: nn.Sequential(nn.Linear(1, 24), nn.ReLU(), nn.Linear(24, 1))
 
-size = dict(seeds=lab.budget(seeds, 3), steps=lab.budget(steps, 1000), lr=lab.budget(lr, 10 * lr))
 runs = lab.train(Recipe(f"{f} {m}", model, tasks[f], **size) for (f, m), model in pairs.items())
 
 results = {f: {} for f in tasks}
@@ -124,7 +132,7 @@ show_source(fits.Fit.__post_init__)
 # mixture of powers, every time. The NALU fits the grid and then goes anywhere.
 
 # %%
-lab.figure("parabola", fits.figure(results["x^2"], "x^2"))
+lab.figure("parabola", fits.figure(results["x^2"], typeset["x^2"]))
 
 # %% [markdown]
 # ### The absolute value
@@ -133,7 +141,7 @@ lab.figure("parabola", fits.figure(results["x^2"], "x^2"))
 # degree 12, and a polynomial that is forced round a corner explodes further out.
 
 # %%
-lab.figure("absolute_value", fits.figure(results["abs(x)"], "abs(x)"))
+lab.figure("absolute_value", fits.figure(results["abs(x)"], typeset["abs(x)"]))
 
 # %% [markdown]
 # ### The two polynomials
@@ -142,9 +150,10 @@ lab.figure("absolute_value", fits.figure(results["abs(x)"], "abs(x)"))
 # the NPU manages too.
 
 # %%
-lab.figure("quartic", fits.figure(results["-x^4 + 3x^2"], "-x^4 + 3x^2"))
+lab.figure("quartic", fits.figure(results["-x^4 + 3x^2"], typeset["-x^4 + 3x^2"]))
 lab.figure(
-    "quartic_with_constant", fits.figure(results["-0.1x^4 + 3x^2 + 2"], "-0.1x^4 + 3x^2 + 2")
+    "quartic_with_constant",
+    fits.figure(results["-0.1x^4 + 3x^2 + 2"], typeset["-0.1x^4 + 3x^2 + 2"]),
 )
 
 # %% [markdown]
@@ -154,8 +163,8 @@ lab.figure(
 # NPU's reach. Both functions flatten out, which happens to suit the dense network's sigmoids.
 
 # %%
-lab.figure("square_root", fits.figure(results["sqrt(x)"], "sqrt(x)"))
-lab.figure("logarithm", fits.figure(results["ln(x)"], "ln(x)"))
+lab.figure("square_root", fits.figure(results["sqrt(x)"], typeset["sqrt(x)"]))
+lab.figure("logarithm", fits.figure(results["ln(x)"], typeset["ln(x)"]))
 
 # %% [markdown]
 # ## The numbers
@@ -194,7 +203,7 @@ fig, axes = plots.panels(2, 3, (3, 2.4))
 for ax, f in zip(axes.flat, tasks, strict=True):
     for m in models:
         ax.loglog(results[f][m].train, results[f][m].test, ".", color=plots.COLOURS[m], label=m)
-    ax.set(title=f, xlabel="train MSE", ylabel="test MSE")
+    ax.set(title=typeset[f], xlabel="train MSE", ylabel="test MSE")
 plots.legend_below(fig)
 lab.figure("train_against_test", fig)
 
@@ -218,29 +227,24 @@ cases = [
     for seed in range(lab.budget(3, 1))
 ]
 (study,) = lab.study([Study("simple functions discovered", discover, cases, search.probe)]).values()
+FLOOR = 1e-20  # a smaller MSE is rounding, and differs between processors
 found, rows = {}, []
 for f, each in study.table.groupby("function", sort=False):
-    (x, y), formulas = tasks[f].outside(test_limit), [*map(sympy.sympify, each.formula)]
+    x, y = tasks[f].outside(test_limit)
+    formulas = [sympy.sympify(text) for text in each.formula]
     mse = [np.square(evaluate(g, sympy.symbols("x0,"), x) - y[:, 0]).mean() for g in formulas]
-    found[f] = np.maximum(mse, 1e-20)  # below this is rounding
+    found[f] = np.maximum(mse, FLOOR)
     shown = rounded(formulas[0], 4) if each.short.iloc[0] else "no short formula fits"
     rows.append(
-        (
-            f,
-            str(shown),
-            np.median(found[f]),
-            found[f].max(),
-            min(results[f][m].best_test for m in models),
-        )
+        {
+            "function": f,
+            "first seed's formula": str(shown),
+            f"median test MSE, floored at {FLOOR}": np.median(found[f]),
+            "worst": found[f].max(),
+            "best of the thesis's models": min(results[f][m].best_test for m in models),
+        }
     )
-columns = [
-    "function",
-    "first seed's formula",
-    "median test MSE, from 1e-20",
-    "worst",
-    "best of the thesis's models",
-]
-lab.table("discovered", pd.DataFrame(rows, columns=columns))
+lab.table("discovered", pd.DataFrame(rows))
 
 # %% [markdown]
 # Five formulas are exact. The logarithm has none, but the search finds the limit mentioned above: powers
@@ -248,68 +252,94 @@ lab.table("discovered", pd.DataFrame(rows, columns=columns))
 #
 # ## Verdicts
 #
-# The thesis reports one run a model, and one run can be lucky. So we apply each rule to every **pick** of
-# one seed a model, from the half that did better on validation. A verdict takes seven picks in eight, and
-# is otherwise inconclusive. The errors beside it are those of the best seed and the median. The two
-# dense networks on $|x|$ are close calls, so they get four times the seeds.
+# The thesis reports one run a model, so we judge each rule on the seeds that were best on validation.
+# One run can be lucky, so beside each verdict is the share of all seeds that pass, with its 95% interval.
 #
-# The ranking replicates, mostly with far lower errors than the thesis's. The NALU does not extrapolate
-# $x^2$. On $|x|$ the dense networks sit near both thresholds, and the seed decides.
+# The two dense networks on $|x|$ are close calls, and we gave them four times the seeds after seeing
+# that. It changed one verdict: the best of the first 25 sigmoid networks just extrapolates, the best
+# of 100 just fails to, and so do most. The column `first_rule` has the verdict on the first 25.
 
 # %%
 more = size | {"seeds": 4 * size["seeds"]}
-close = lab.train(
+close_calls = lab.train(
     (
         Recipe(f"abs(x) more {m}", pairs["abs(x)", m], tasks["abs(x)"], **more)
         for m in ["Dense", "Dense ReLU"]
     ),
     prefix="abs(x) more",
 )
-results["abs(x)"] |= {m: fits.Fit(run, tasks["abs(x)"], test_limit) for m, run in close.items()}
+amended = {
+    ("abs(x)", m): fits.Fit(run, tasks["abs(x)"], test_limit) for m, run in close_calls.items()
+}
+
+# %% [markdown]
+# The ranking replicates, mostly with far lower errors than the thesis's.
+
+# %%
+lab.assume(seeds=25, steps=80000, lr=0.001, random_points=False, test_limit=3.0)
 
 
-def picks(f, names=models):
-    return fits.picks({m: results[f][m] for m in names})
+def judge(id, claim, f, names, rule, published="unavailable"):
+    """`rule` is given a test MSE for each of the models in `names`."""
+    first = {m: results[f][m] for m in names}
+    final = {m: amended.get((f, m), first[m]) for m in names}
+    was_amended = any((f, m) in amended for m in names)
+    passing = fits.by_seed(final).apply(rule, axis=1)
+    listed = "; ".join(f"{m} {final[m]}" for m in fits.best(final).sort_values().index)
+    lab.claim(
+        id,
+        claim,
+        rule(fits.best(final)),
+        first_rule=rule(fits.best(first)) if was_amended else "",
+        ours=f"Test MSE: {listed}. True of {rate(passing)} of {len(passing)} seeds",
+        recipe="thesis, reconstructed",
+        published=published,
+        runs=[fit.run for fit in [*first.values(), *final.values()]],
+    )
 
 
-def claim(id, text, holds, f, names=models, **published):
-    order = sorted(names, key=lambda m: results[f][m].best_test)
-    errors = "; ".join(f"{m} {results[f][m]}" for m in order)
-    ours = f"true of {holds.mean():.0%} of picks. Test MSE: {errors}"
-    lab.claim(id, text, fits.verdict(holds), ours=ours, recipe="thesis, reconstructed", **published)
+def judge_extrapolation(id, f, m, expected):
+    def as_expected(mse):
+        return (mse[m] < results[f][m].threshold) == expected
+
+    verb = "extrapolates" if expected else "does not extrapolate"
+    judge(id, f"{m} {verb} {f}", f, [m], as_expected)
 
 
-for id, f, expected in [
-    ("T2", "x^2", {"NALU": True, "NPU": True, "NMU": True, "Dense": False}),
-    ("T3", "abs(x)", {"NPU": True, "NMU": False, "Dense": False}),
-]:
-    for m, should in expected.items():
-        does = picks(f, [m])[m] < results[f][m].threshold
-        verb = "extrapolates" if should else "does not extrapolate"
-        claim(id, f"{m} {verb} {f}", does == should, f, [m])
+def judge_winner(id, f, m):
+    def wins(mse):
+        return mse.idxmin() == m and mse[m] <= 10 * thesis["test"][f][m]
 
-mse = picks("abs(x)", close)
-helps = mse["Dense ReLU"] < mse["Dense"] / 10
-claim("T4", "Another activation helps Dense on abs(x)", helps, "abs(x)", close)
+    judge(id, f"{m} is best on {f}", f, models, wins, published=f"{m} {thesis['test'][f][m]}")
 
-for id, f, m in [("T5", "-x^4 + 3x^2", "NMU"), ("T6", "sqrt(x)", "NPU")]:
-    mse, published = picks(f), thesis["test"][f][m]
-    best = (mse.idxmin(axis=1) == m) & (mse[m] <= 10 * published)
-    claim(id, f"{m} is best on {f}", best, f, published=f"{m} {published}")
 
-mse = picks("ln(x)")
-alike = (mse.idxmin(axis=1) == "NPU") & (mse.idxmax(axis=1) == "NMU")
-claim("T7", "On ln(x), as on sqrt(x), NPU is best and NMU worst", alike, "ln(x)")
+def relu_helps(mse):
+    return mse["Dense ReLU"] < mse["Dense"] / 10
 
-for f, _, median, _, thesis_best in rows:
-    goal = thesis_best / 2 if f == "ln(x)" else 1e-10
+
+def as_on_the_root(mse):
+    return mse.idxmin() == "NPU" and mse.idxmax() == "NMU"
+
+
+for m in ["NALU", "NPU", "NMU", "Dense"]:
+    judge_extrapolation("T2", "x^2", m, expected=m != "Dense")
+for m in ["NPU", "NMU", "Dense"]:
+    judge_extrapolation("T3", "abs(x)", m, expected=m == "NPU")
+judge("T4", "Another activation helps Dense on abs(x)", "abs(x)", close_calls, relu_helps)
+judge_winner("T5", "-x^4 + 3x^2", "NMU")
+judge_winner("T6", "sqrt(x)", "NPU")
+judge("T7", "On ln(x), as on sqrt(x), NPU is best and NMU worst", "ln(x)", models, as_on_the_root)
+
+for f, mse in found.items():
+    published = thesis["test"].get(f)
     lab.claim(
         "O11",
-        f"Discovery extrapolates {f} with a test MSE under {goal:.2g}",
-        "beaten" if median < goal else "fails",
-        ours=f"median {median:.2g}; worst {found[f].max():.2g}",
+        f"Discovery extrapolates {f} with a test MSE under 1e-10",
+        "new" if np.median(mse) < 1e-10 else "fails",
+        ours=f"median {np.median(mse):.2g}; worst {mse.max():.2g} (floored at {FLOOR})",
         recipe="ours",
-        published=f"its recipe gives us {thesis_best:.2g}",
+        published=f"{min(published.values())}, by a fixed model" if published else "unavailable",
+        runs=[study],
     )
 lab.finish()
 

@@ -27,11 +27,13 @@ import torch
 from torch import nn
 
 from narith import NALU, NAU, NMU, NPU, Lab, Recipe
+from narith.benchmarks import rate
 from narith.experiments import fits, recovery
 from narith.lab import plots, show_source
 from narith.tasks import Function
 
 lab = Lab("13_rational_function", globals())
+size = lab.budget(full=dict(seeds=seeds, steps=steps), quick=dict(seeds=3, steps=1500))
 
 # %% [markdown]
 # ## What had to be settled
@@ -88,7 +90,6 @@ models = {
         nn.Linear(1, 10), nn.Sigmoid(), nn.Linear(10, 10), nn.Sigmoid(), nn.Linear(10, 1)
     ),
 }
-size = dict(seeds=lab.budget(seeds, 3), steps=lab.budget(steps, 1500))
 runs = lab.train(
     Recipe(f"rational {m} {lr}", models[m], task, lr=lr, **size) for m in models for lr in rates
 )
@@ -109,15 +110,38 @@ lab.table("learning_rates", table.rename_axis("model"))
 # and misses the plunge beside them. Outside the training range all four drift away from the truth.
 
 # %%
-lab.figure("rational", fits.figure(results, "x^3 / (x^2 - 1/4)", points=180))
+lab.figure("rational", fits.figure(results, "$x^3 / (x^2 - 1/4)$", points=180))
+
+# %% [markdown]
+# The same best seeds, close to the pole at $0.5$. The dots are the training points.
+
+# %%
+zoomed = np.linspace(0.3, 0.7, 200)[:, None]
+fig, (axes,) = plots.panels(1, len(results), (2.3, 2.4), sharey=True)
+for ax, (m, fit) in zip(axes, results.items(), strict=True):
+    ax.plot(zoomed, fit.run.predict(zoomed)[fit.run.best], color=plots.COLOURS[m], linewidth=2.2)
+    ax.plot(zoomed, task.f(zoomed), "k--", linewidth=1, label="truth")
+    ax.plot(*task.on_grid, "ko", markersize=4, label="training points")
+    ax.set(title=m, xlabel="x", xlim=(0.3, 0.7), ylim=(-35, 35))
+axes[0].set_ylabel("$f(x)$")
+plots.legend_below(fig)
+lab.figure("pole", fig)
+
+# %% [markdown]
+# The mean squared error on the training grid:
 
 # %%
 thesis = {
     "train": {"NALU": 16.1, "NMU": 16.0, "NPU": 5.21e-3, "Dense": 0.781},
     "test": {"NALU": 313.0, "NMU": 1.28e6, "NPU": 0.185, "Dense": 7.58},
 }
-for kind, published in thesis.items():
-    lab.table(f"{kind}_mse", fits.table(results, kind, published))
+lab.table("train_mse", fits.table(results, "train", thesis["train"]))
+
+# %% [markdown]
+# And on the test grid, outside the training range:
+
+# %%
+lab.table("test_mse", fits.table(results, "test", thesis["test"]))
 
 # %% [markdown]
 # The seeds differ by orders of magnitude, so one run says little. The NMU never leaves the level of
@@ -184,50 +208,61 @@ lab.table("formulas", recovery.tally(formulas))
 # %% [markdown]
 # ## Verdicts
 #
-# L1 leaves nearly every seed with blurred exponents, but a few do have the form, so by our rule that claim
-# fails. `solve` returns the function itself.
+# L1 leaves nearly every seed with blurred exponents. A few have the form, so by our rule that claim
+# fails, but only narrowly: their exponent at 0 is well short of 3. `solve` returns the function itself.
 #
 # The claim about the models holds if NPU and Dense have the two lowest test errors, and the NPU's is within ten
-# times the published one. We judge it on picks, as in `12_simple_functions`, with four times the seeds for
-# the NPU, which varies most.
+# times the published one. We judge the seeds that were best on validation, as in `12_simple_functions`. The
+# NPU varies most, so we then gave it four times the seeds; `first_rule` has the verdict on the first 25.
 #
 # NPU and Dense do fit the training grid best, at or below the thesis's errors, and the NPU alone is also
-# right *between* the grid's points. On the test, the seed decides. The NPU's lowest error there is near the
-# published one, yet nothing in the training range tells that seed from the others.
+# right *between* the grid's points. Yet the claim fails. A few NPU seeds do as well on the test as the
+# published one, but nothing in the training range tells them from the others.
 
 # %%
 more = size | {"seeds": 4 * size["seeds"], "lr": chosen["NPU"]}
-(run,) = lab.train([Recipe("rational NPU more", models["NPU"], task, **more)]).values()
-results["NPU"] = fits.Fit(run, task, test_limit)
+(more_npus,) = lab.train([Recipe("rational NPU more", models["NPU"], task, **more)]).values()
+final = results | {"NPU": fits.Fit(more_npus, task, test_limit)}
 
-mse = fits.picks(results)
-near = mse[["NPU", "Dense"]].max(axis=1) < mse[["NALU", "NMU"]].min(axis=1)
-near &= mse["NPU"] <= 10 * thesis["test"]["NPU"]
-order = sorted(models, key=lambda m: results[m].best_test)
+
+def only_those_two(mse):
+    lowest = set(mse.nsmallest(2).index)
+    return lowest == {"NPU", "Dense"} and mse["NPU"] <= 10 * thesis["test"]["NPU"]
+
+
+lab.assume(seeds=25, steps=80000, rates=[0.01, 0.001, 0.0001], l1=0.01, test_limit=3.0)
+passing, extrapolates = fits.by_seed(final).apply(only_those_two, axis=1), final["NPU"].extrapolates
+listed = "; ".join(f"{m} {final[m]}" for m in fits.best(final).sort_values().index)
 lab.claim(
     "T8",
     "Only NPU and Dense come near the rational function",
-    fits.verdict(near),
-    ours=f"true of {near.mean():.0%} of picks. Test MSE: "
-    + "; ".join(f"{m} {results[m]}" for m in order),
+    only_those_two(fits.best(final)),
+    first_rule=only_those_two(fits.best(results)),
+    ours=f"Test MSE: {listed}. True of {rate(passing)} of {len(passing)} seeds; "
+    f"{extrapolates.sum()} of {len(extrapolates)} NPU seeds extrapolate",
     recipe="thesis, reconstructed",
     published="NPU 0.185; Dense 7.58",
+    runs=[*(fit.run for fit in results.values()), more_npus],
 )
+at_zero = found["at 0"][has_form]
 lab.claim(
     "T14",
     "L1 does not recover the rational function",
     not has_form.any(),
-    ours=f"{has_form.sum()} of {len(has_form)} seeds have its form",
+    ours=f"{has_form.sum()} of {len(has_form)} seeds have its form, "
+    f"with exponents of {at_zero.min():.1f} to {at_zero.max():.1f} for the true 3",
     recipe="thesis, reconstructed",
     published="no model converged",
+    runs=[sparse],
 )
 lab.claim(
     "O10",
     "solve returns exactly x^3 / (x^2 - 1/4) in 24 of 25 seeds",
-    "beaten" if recovered.mean() >= 0.96 else "fails",
+    "new" if recovered.mean() >= 0.96 else "fails",
     ours=f"{recovered.sum()} of {len(recovered)}, in a median {ours.table.seconds.median():.1f} s",
     recipe="ours",
-    published="not recovered",
+    published="not recovered, with ten hidden units and gradient descent",
+    runs=[ours],
 )
 lab.finish()
 

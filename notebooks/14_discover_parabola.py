@@ -130,6 +130,7 @@ lab.table("formulas", recovery.tally(formulas))
 # It does, and with a weak penalty the reading is much nearer 1 than the thesis's.
 
 # %%
+lab.assume(seeds=25, steps=80000, strengths=[0.0001, 0.001, 0.01])
 lab.claim(
     "T12",
     "x^2 can be read off L1-regularised weights",

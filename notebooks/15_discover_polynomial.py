@@ -27,6 +27,7 @@ from narith.lab import plots
 from narith.tasks import Function
 
 lab = Lab("15_discover_polynomial", globals())
+size = lab.budget(full=dict(seeds=seeds, steps=steps), quick=dict(seeds=5, steps=4000))
 x = sympy.Symbol("x")
 
 
@@ -60,7 +61,6 @@ print("they expand to:  ", *recovery.expanded(printed))
 
 # %%
 task = Function(lambda x: -(x**4) + 3 * x**2)
-size = dict(steps=lab.budget(steps, 4000), seeds=lab.budget(seeds, 5))
 runs = lab.train(
     (Recipe(f"quartic L1 {l1}", model, task, l1=l1, keep="last", **size) for l1 in strengths),
     prefix="quartic L1",
@@ -123,6 +123,7 @@ lab.figure("errors", fig)
 # The claim holds if the best seed has both coefficients within 25%, and the others under 0.1.
 
 # %%
+lab.assume(seeds=25, steps=80000, strengths=[0.0001, 0.001, 0.01])
 lab.claim(
     "T13",
     "-x^4 + 3x^2 can be read off L1-regularised weights",
@@ -130,14 +131,16 @@ lab.claim(
     ours=f"best seed {found['x^4'][run.best]:.3g} x^4 + {found['x^2'][run.best]:.3g} x^2; {close.sum()} of {len(close)} seeds are close",
     recipe="thesis, reconstructed",
     published="-0.76 x^4 + 2.63 x^2",
+    runs=[run],
 )
 lab.claim(
     "O9",
     "solve returns exactly 3x^2 - x^4 in 24 of 25 seeds",
-    "beaten" if exact.mean() >= 0.96 else "fails",
+    "new" if exact.mean() >= 0.96 else "fails",
     ours=f"{exact.sum()} of {len(exact)}, in a median {ours.table.seconds.median():.1f} s",
     recipe="ours",
-    published="-0.76 x^4 + 2.63 x^2",
+    published="-0.76 x^4 + 2.63 x^2, by gradient descent with no restarts",
+    runs=[ours],
 )
 lab.finish()
 

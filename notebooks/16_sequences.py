@@ -34,6 +34,10 @@ from narith.models import lstm_cell
 from narith.tasks import Task
 
 lab = Lab("16_sequences", globals())
+size = lab.budget(
+    full=dict(seeds=seeds, steps=steps, rates=rates, test_count=test_count),
+    quick=dict(seeds=3, steps=300, rates=rates[-1:], test_count=100),
+)
 
 # %% [markdown]
 # ## Recurrent networks
@@ -60,35 +64,21 @@ plots.diagram(
         *(pair for names in columns for pair in pairwise(names)),
     ],
 )
-source, times = "$x_t, h_{t-1}$", r"$\times$"
+source, keep, admit, emit = "$x_t, h_{t-1}$", r"$\times$#1", r"$\times$#2", r"$\times$#3"
+gates = {"forget": (0.9, 1), "input": (2, 1), "tanh": (3, 1), "output": (4.2, 1)}
+cell_line = {"$c_{t-1}$": (-0.1, 3), keep: (0.9, 3), "+": (2.5, 3), "$c_t$": (3.3, 3)}
+way_out = {"tanh#out": (4.2, 3), emit: (4.2, 2), "$h_t$": (5.1, 2)}
 plots.diagram(
     lstm,
-    {
-        "$c_{t-1}$": (0, 3),
-        f"{times}#1": (1, 3),
-        "+": (2.6, 3),
-        "$c_t$": (4.2, 3),
-        f"{times}#2": (2.6, 2),
-        f"{times}#3": (4.2, 2),
-    }
-    | {
-        "forget": (1, 1),
-        "input": (2.1, 1),
-        "tanh": (3.1, 1),
-        "output": (4.2, 1),
-        source: (2.6, 0),
-        "$h_t$": (5.2, 2),
-    },
+    {source: (2.5, 0), admit: (2.5, 2), **gates, **cell_line, **way_out},
     [
-        *pairwise(["$c_{t-1}$", f"{times}#1", "+", "$c_t$", f"{times}#3", "$h_t$"]),
-        (f"{times}#2", "+"),
-    ]
-    + [(source, gate) for gate in ("forget", "input", "tanh", "output")]
-    + [
-        ("forget", f"{times}#1"),
-        ("input", f"{times}#2"),
-        ("tanh", f"{times}#2"),
-        ("output", f"{times}#3"),
+        *pairwise([*cell_line, *way_out]),
+        *((source, gate) for gate in gates),
+        ("forget", keep),
+        ("input", admit),
+        ("tanh", admit),
+        (admit, "+"),
+        ("output", emit),
     ],
 )
 for ax, title in (
@@ -201,11 +191,27 @@ models = {
 exact = models["NMU"]().double().requires_grad_(False)
 for weight in exact.parameters():
     weight.zero_()
-exact.operation[0].weight[[0, 1, 2, 2], [1, 2, 3, 4]] = 1  # u = (plus, times, s)
-exact.operation[1].weight[[0, 1, 2], [0, 1, 2]] = 1
-exact.net[0].W[[0, 1, 1, 2, 3, 4], [3, 5, 0, 4, 5, 0]] = 1  # plus, s + n, times, s, n
-exact.net[1].W[[0, 0, 1, 1, 1], [0, 1, 2, 3, 4]] = 1
-exact.output.W[0, :2] = 1
+exact.operation[0].weight[:3] = torch.tensor([
+    # unused, plus, times, h1, h2, h3
+    [0, 1, 0, 0, 0, 0],  # plus
+    [0, 0, 1, 0, 0, 0],  # times
+    [0, 0, 0, 1, 1, 0],  # s
+])  # fmt: skip
+exact.operation[1].weight[:, :3] = torch.eye(3)  # so u = (plus, times, s)
+exact.net[0].W[:5] = torch.tensor([
+    # n, unused, unused, plus, times, s
+    [0, 0, 0, 1, 0, 0],  # plus
+    [1, 0, 0, 0, 0, 1],  # s + n
+    [0, 0, 0, 0, 1, 0],  # times
+    [0, 0, 0, 0, 0, 1],  # s
+    [1, 0, 0, 0, 0, 0],  # n
+])  # fmt: skip
+exact.net[1].W[:2] = torch.tensor([
+    # plus, s + n, times, s, n, unused
+    [1, 1, 0, 0, 0, 0],  # h1 = plus (s + n)
+    [0, 0, 1, 1, 1, 0],  # h2 = times s n
+])  # fmt: skip
+exact.output.W[0, :2] = 1  # the answer is h1 + h2
 
 x, y = Expressions((100, 100), 10).sample(np.random.default_rng(0), 200)
 np.testing.assert_allclose(exact(torch.tensor(x)), y, rtol=1e-9)
@@ -218,11 +224,11 @@ print("Exact on 200 sequences of length 100.")
 
 # %%
 task = Expressions()
-adam = dict(batch=64, clip_norm=1, cooldown=0.5, checks=20, steps=lab.budget(steps, 300))
+adam = dict(batch=64, clip_norm=1, cooldown=0.5, checks=20, steps=size["steps"])
 tried = lab.train(
     Recipe(f"sequences {m} {lr}", models[m], task, seeds=3, first_seed=1000, lr=lr, **adam)
     for m in models
-    for lr in rates[-lab.budget(len(rates), 1) :]
+    for lr in size["rates"]
 )
 validation = pd.Series(
     {tuple(name.split()[1:]): np.median(run.per_seed("score")) for name, run in tried.items()}
@@ -235,7 +241,7 @@ lab.table(
 
 runs = lab.train(
     (
-        Recipe(f"sequences {m}", models[m], task, seeds=lab.budget(seeds, 3), lr=chosen[m], **adam)
+        Recipe(f"sequences {m}", models[m], task, seeds=size["seeds"], lr=chosen[m], **adam)
         for m in models
     ),
     prefix="sequences",
@@ -280,7 +286,8 @@ print("answer =", *formula(first.output, ["h1", "h2"]))
 # ## Wider and longer (Figures 3.7 and 3.8)
 #
 # The range grows at length 3, and the length on $[-2, 2]$. The MSE is ruled by the few largest products,
-# so we also give each seed's median relative error. Both are cut off at the plots' edges.
+# so we also give each seed's median relative error. Both are cut off at the plots' edges. Each line
+# is the median seed, in a band that holds the middle half of the seeds.
 
 
 # %%
@@ -295,7 +302,7 @@ def errors(models, length, limit, count):
     return np.square(miss).mean(1), np.median(miss / abs(y.T), 1)
 
 
-sizes, count = range(2, 11), lab.budget(test_count, 100)
+sizes, count = range(2, 11), size["test_count"]
 by_range = {m: np.array([errors(fitted[m], 3, limit, count) for limit in sizes]) for m in fitted}
 by_length = {m: np.array([errors(fitted[m], length, 2, count) for length in sizes]) for m in fitted}
 
@@ -303,8 +310,8 @@ for name, results, label in ("range", by_range, "numbers up to"), ("length", by_
     fig, (axes,) = plots.panels(1, 2, (4.2, 2.9))
     for i, (ax, measure) in enumerate(zip(axes, ["MSE", "median relative error"], strict=True)):
         for m, values in results.items():
-            plots.curves(ax, sizes, values[:, i].T.clip(1e-10, [1e10, 1e2][i]), m)
-        ax.set(yscale="log", xlabel=label, title=f"{measure}: median seed and range")
+            plots.curves(ax, sizes, values[:, i].T.clip(1e-10, [1e10, 1e2][i]), m, band=0.5)
+        ax.set(yscale="log", xlabel=label, title=measure)
     plots.legend_below(fig)
     lab.figure(f"by_{name}", fig)
 
@@ -336,13 +343,14 @@ wide, long = (
     for results in (by_range, by_length)
 )
 recipe = "thesis, reconstructed"
-for id, claim, mse, start, where in [
+lab.assume(seeds=20, steps=20000, rates=[0.001, 0.003, 0.01], test_count=2000)
+for id, claim, mse, start, over in [
     ("T15", "The NMU network beats LSTM on wider ranges", wide, 1, "ranges from 3"),
     ("T16", "The NMU network beats LSTM on longer sequences", long, 2, "lengths from 4"),
 ]:
     lower = mse["NMU"][start:] < mse["LSTM"][start:]
-    found = f"lower at {lower.sum()} of {len(lower)} {where}; at 10, {mse['NMU'][-1]:.3g} against {mse['LSTM'][-1]:.3g}"
-    lab.claim(id, claim, lower.all(), ours=found, recipe=recipe)
+    found = f"lower at {lower.sum()} of {len(lower)} {over}; at 10, {mse['NMU'][-1]:.3g} against {mse['LSTM'][-1]:.3g}"
+    lab.claim(id, claim, lower.all(), ours=found, recipe=recipe, runs=[runs["NMU"], runs["LSTM"]])
 lab.claim(
     "T17",
     "NALU and NPU do not help on sequences",
@@ -352,14 +360,16 @@ lab.claim(
     ours="MSE at range 10, and at length 10: "
     + "; ".join(f"{m} {wide[m][-1]:.3g}, {long[m][-1]:.3g}" for m in ("NALU", "NPU", "LSTM")),
     recipe=recipe,
+    runs=[runs["NALU"], runs["NPU"], runs["LSTM"]],
 )
 lab.claim(
     "O14",
     "From length 3, 90% of seeds are right to 1e-6 at length 100 and range 10",
-    "beaten" if np.mean(far["solve"] < 1e-6) >= 0.9 else "fails",
+    "new" if np.mean(far["solve"] < 1e-6) >= 0.9 else "fails",
     ours=f"{table['solve']['seeds under 1e-6 there']}, in a median {ours.table.seconds.median():.1f} s",
     recipe="ours",
     published="tested to length 10",
+    runs=[ours],
 )
 lab.finish()
 

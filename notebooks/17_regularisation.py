@@ -39,7 +39,8 @@ from narith.models import discreteness
 from narith.tasks import Slices
 
 lab = Lab("17_regularisation", globals())
-steps, strengths = lab.budget(steps, 1000), strengths[-lab.budget(len(strengths), 1) :]
+size = lab.budget(full=dict(seeds=seeds, steps=steps), quick=dict(seeds=3, steps=1000))
+operations, tried = lab.budget(full=(["*", "-"], strengths), quick=(["*"], strengths[-1:]))
 
 # %%
 w = np.linspace(-1.5, 1.5, 61)
@@ -90,27 +91,27 @@ def stack(operation, clamp, l1):
     )
 
 
-late = (steps * 4 // 10, steps * 7 // 10)
+late = (size["steps"] * 4 // 10, size["steps"] * 7 // 10)
 methods = {
     # name: clamped, L1, the steps over which the penalty rises
     "none": (False, False, None),
     "L1": (False, True, (0, 1)),
-    "scheduled L1": (False, True, (0, steps)),
+    "scheduled L1": (False, True, (0, size["steps"])),
     "sparsity": (False, False, late),
     "clamp": (True, False, None),
     "clamp and sparsity": (True, False, late),
 }
-tasks = {op: Slices(op, inputs=4, a=(0, 2), b=(0, 4)) for op in ["*", "-"][: lab.budget(2, 1)]}
+tasks = {op: Slices(op, inputs=4, a=(0, 2), b=(0, 4)) for op in operations}
 
 
-def recipe(operation, method, strength, steps=steps):
+def recipe(operation, method, strength, steps=size["steps"]):
     clamp, l1, ramp = methods[method]
     return Recipe(
         f"regularise {benchmarks.WORDS[operation]} {method} {strength}",
         partial(stack, operation, clamp, l1),
         tasks[operation],
         steps,
-        lab.budget(seeds, 3),
+        size["seeds"],
         lr=3e-3,
         cooldown=0.3,
         keep="last",
@@ -120,9 +121,7 @@ def recipe(operation, method, strength, steps=steps):
     )
 
 
-settings = [
-    (op, m, s) for op in tasks for m in methods for s in (strengths if methods[m][2] else [0])
-]
+settings = [(op, m, s) for op in tasks for m in methods for s in (tried if methods[m][2] else [0])]
 runs = lab.train(recipe(*setting) for setting in settings)
 results = pd.concat(
     benchmarks.score(run, [tasks[op]], lambda task: 1e-5).assign(operation=op, method=m, strength=s)
@@ -138,29 +137,33 @@ lab.table("methods", table)
 # %% [markdown]
 # ### The trade-off
 #
-# Medians over seeds, floored at $10^{-9}$. The two methods that have no strength are level lines.
+# Medians over seeds, floored at $10^{-9}$. A method with a penalty has a dot for each strength,
+# and the darker the dot, the stronger the penalty.
 
 # %%
 palette = [plots.GREY, plots.RED, plots.ORANGE, plots.BLUE, plots.PINK, plots.GREEN]
 colours = dict(zip(methods, palette, strict=True))
-fig, axes = plots.panels(2, len(tasks), (4, 2.3), sharex=True, sharey="row")
-for column, op in zip(axes.T, tasks, strict=True):
-    for ax, measure in zip(column, measures, strict=True):
-        for m in methods:
-            medians = np.broadcast_to(
-                table.sort_index().loc[op, m][f"median {measure}"], len(strengths)
-            )
-            ax.loglog(
-                sorted(strengths),
-                medians,
-                "o-" if methods[m][2] else ":",
-                color=colours[m],
-                label=m,
-            )
-        ax.set_ylabel(measure)
-    column[0].set_title(f"a {op} b")
-    column[1].set_xlabel("strength")
-plots.legend_below(fig, 6)
+shades = dict(zip(sorted(tried), np.linspace(0.75, 0, len(tried)).astype(str), strict=True))
+fig, axes = plots.panels(len(tasks), 2, (4, 2.3), sharex="col", sharey=True)
+for row, op in zip(axes, tasks, strict=True):
+    for ax, measure in zip(row, measures, strict=True):
+        for (m, strength), median in table.xs(op)[f"median {measure}"].items():
+            height = list(methods).index(m)
+            if strength:
+                nudge = 0.22 * (sorted(tried).index(strength) - (len(tried) - 1) / 2)
+                ax.plot(
+                    median,
+                    height + nudge,
+                    "o",
+                    color=shades[strength],
+                    label=f"strength {strength:g}",
+                )
+            else:
+                ax.plot(median, height, "s", color=plots.BLUE, label="no penalty")
+        ax.set(title=f"a {op} b: {measure}", xscale="log", ylim=(len(methods) - 0.5, -0.5))
+        ax.set_yticks(range(len(methods)), methods)
+        ax.grid(axis="y")
+plots.legend_below(fig)
 lab.figure("trade_off", fig)
 
 # %% [markdown]
@@ -183,8 +186,11 @@ def path(method, plan, seed):
     return {"theta": np.array(thetas)}
 
 
-middle, op = strengths[len(strengths) // 2], list(tasks)[-1]
-cases = [dict(method=m, plan=(op, m, middle * bool(methods[m][2]), steps), seed=0) for m in methods]
+middle, op = tried[len(tried) // 2], list(tasks)[-1]
+cases = [
+    dict(method=m, plan=(op, m, middle * bool(methods[m][2]), size["steps"]), seed=0)
+    for m in methods
+]
 
 
 def probe():
@@ -196,7 +202,7 @@ def probe():
 
 fig, axes = plots.panels(2, 3, (3, 2), sharex=True, sharey=True)
 for ax, m, theta in zip(axes.flat, methods, paths["theta"], strict=True):
-    ax.plot(np.arange(len(theta)) * (steps // 50), theta, color=colours[m], linewidth=1)
+    ax.plot(np.arange(len(theta)) * (size["steps"] // 50), theta, color=colours[m], linewidth=1)
     ax.set(title=m, yticks=[-1, 0, 1])
     ax.grid(axis="y")
 fig.supxlabel("step", size="medium")
@@ -216,6 +222,7 @@ shares = (
     .min()
 )
 best = shares.groupby("method").max().sort_values(ascending=False, kind="stable")
+lab.assume(seeds=25, steps=40000, strengths=[0.0001, 0.01, 1.0])
 lab.claim(
     "O20",
     "Some regulariser makes most seeds both right and discrete on both tasks",
@@ -224,6 +231,7 @@ lab.claim(
     + "; ".join(f"{m} {share:.0%}" for m, share in best.items()),
     recipe="ours",
     published="not compared",
+    runs=runs.values(),
 )
 lab.finish()
 

@@ -21,6 +21,8 @@ sum_lengths = [3, 10, 30, 100, 300, 1000]  # 2 to 100000: tested; they never ret
 product_lengths = [3, 5, 10, 15, 20]  # 2 to 100
 
 # %%
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import torch
@@ -31,6 +33,10 @@ from narith.experiments import digits
 from narith.lab import plots, show_source
 
 lab = Lab("18_mnist_arithmetic", globals())
+size = lab.budget(
+    full=dict(steps=steps, leading_seeds=leading_seeds, other_seeds=other_seeds),
+    quick=dict(steps=400, leading_seeds=1, other_seeds=0),
+)
 labels = digits.test_labels(lab)
 
 # %%
@@ -82,35 +88,40 @@ heads = {
 }
 
 
+class Trained(NamedTuple):
+    operation: str
+    head: str
+    setup: digits.Setup
+    run: object  # each seed's head, and what its CNN read in each test digit
+
+
 def train(heads, length):
     """The first head of each operation is the leading one."""
-    plans = {
-        (op, head): digits.ours(op, head, lab.quick, lab.budget(steps, 400), length)
-        for op in heads
-        for head in heads[op][: lab.budget(None, 1)]
-    }
-    runs = lab.study(
-        digits.study(
-            f"{WORDS[op]} {length} {head}",
-            setup,
-            lab.budget(leading_seeds if head == heads[op][0] else other_seeds, 1),
-        )
-        for (op, head), setup in plans.items()
-    )
-    return dict(zip(plans, zip(plans.values(), runs.values(), strict=True), strict=True))
+    plans, studies = [], []
+    for op, names in heads.items():
+        for head in names:
+            count = size["leading_seeds"] if head == names[0] else size["other_seeds"]
+            if count:
+                setup = digits.ours(op, head, lab.quick, size["steps"], length)
+                plans.append((op, head, setup))
+                studies.append(digits.study(f"{WORDS[op]} {length} {head}", setup, count))
+    runs = lab.study(studies).values()
+    return [Trained(*plan, run) for plan, run in zip(plans, runs, strict=True)]
 
 
 pairs, rows = train(heads, 2), []
-for (op, name), (setup, run) in pairs.items():
+every_pair = torch.cartesian_prod(torch.arange(10.0), torch.arange(10.0)).double()
+for op, name, setup, run in pairs:
     drawn = digits.draw(labels, setup, 2, 20000)
     unseen = digits.held_out(labels[drawn])
     for z, head, seconds in zip(run["z"], digits.heads(run, setup), run.table.seconds, strict=True):
-        table = head(torch.cartesian_prod(*[torch.arange(10.0).double()] * 2)).view(10, 10).numpy()
-        right = 100 * digits.right(table[*z[drawn].T], labels[drawn], setup)
+        outputs = head(every_pair).view(10, 10).numpy()  # the head's own table of results
+        first, second = z[drawn].T
+        right = 100 * digits.right(outputs[first, second], labels[drawn], setup)
         rows.append([op, name, right.mean(), right[~unseen].mean(), right[unseen].mean(), seconds])
-seeds = pd.DataFrame(rows, columns=["operation", "head", "all", "seen", "held out", "seconds"])
+scores = pd.DataFrame(rows, columns=["operation", "head", "all", "seen", "held out", "seconds"])
 
-by_head = seeds.groupby(["operation", "head"], sort=False)
+by_head = scores.groupby(["operation", "head"], sort=False)
 table = by_head[["seen", "held out"]].median().add_prefix("median % right, ")
 table["% right, each seed"] = by_head["all"].agg(lambda each: " ".join(f"{v:.1f}" for v in each))
 table["most seconds"] = by_head.seconds.max()
@@ -119,7 +130,7 @@ lab.table("pairs", table)
 # %%
 fig, (axes,) = plots.panels(1, 4, (2.5, 2.7), sharey=True)
 for ax, op in zip(axes, heads, strict=True):
-    chosen = seeds[seeds.operation == op].groupby("head", sort=False)["held out"]
+    chosen = scores[scores.operation == op].groupby("head", sort=False)["held out"]
     plots.strips(ax, {head: each.to_numpy() for head, each in chosen})
     ax.set(title=WORDS[op], ylim=(-3, 103))
     ax.tick_params("x", labelrotation=45)
@@ -137,7 +148,7 @@ lab.figure("held_out_pairs", fig)
 #
 # The unit now folds a whole sequence, $h \leftarrow \mathrm{unit}(h, z_t)$, and an LSTM takes the dense
 # head's place. All train on three digits at a time. Products leave out 0, which would soon make every
-# answer 0. We plot the relative error, capped at 1, for the median seed and the range.
+# answer 0. We plot the relative error, capped at 1, for the median seed; the table has the range.
 # The dashed line is exact arithmetic on the leading
 # unit's readings: the error that misread digits cause by themselves.
 
@@ -153,7 +164,7 @@ def relative_error(calculate, z, setup, length):
     return np.fmin(error, 1).mean()
 
 
-for (op, name), (setup, run) in sequences.items():
+for op, name, setup, run in sequences:
     ways = {name: [lambda z, h=h: h(torch.tensor(z)) for h in digits.heads(run, setup)]}
     if name == heads[op][0]:
         ways["exact arithmetic"] = [setup.result] * len(run["z"])
@@ -166,7 +177,7 @@ for (op, name), (setup, run) in sequences.items():
 fig, (axes,) = plots.panels(1, 2, (4, 2.9), sharey=True)
 for ax, op, title in zip(axes, lengths, ["sums", "products"], strict=True):
     for way in [way for o, way in errors if o == op]:
-        plots.curves(ax, lengths[op], errors[op, way], way, marker=".")
+        plots.curves(ax, lengths[op], errors[op, way], way, band=0, marker=".")
     ax.set(
         title=title,
         xlabel="digits (trained on 3)",
@@ -199,8 +210,9 @@ lab.table(
 # a point of seen ones, in under two minutes of one core, in four seeds of five.
 
 # %%
+lab.assume(steps=3000, leading_seeds=5, other_seeds=..., sum_lengths=..., product_lengths=...)
 for op in heads:
-    lead = seeds[(seeds.operation == op) & (seeds["head"] == heads[op][0])]
+    lead = scores[(scores.operation == op) & (scores["head"] == heads[op][0])]
     met = (lead["all"] >= 97) & (abs(lead.seen - lead["held out"]) <= 1) & (lead.seconds < 120)
     lab.claim(
         "O15",
@@ -209,6 +221,7 @@ for op in heads:
         ours=f"{heads[op][0]}: {met.sum()} of {len(met)} seeds meet the target; median {lead['all'].median():.1f}% of pairs",
         recipe="ours",
         published="not attempted",
+        runs=[each.run for each in pairs if (each.operation, each.head) == (op, heads[op][0])],
     )
 lab.finish()
 

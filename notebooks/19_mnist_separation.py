@@ -29,6 +29,10 @@ from narith.experiments import digits
 from narith.lab import plots, show_source
 
 lab = Lab("19_mnist_separation", globals())
+size = lab.budget(
+    full=dict(operations="+*-/", steps=steps, leading_seeds=leading_seeds, other_seeds=other_seeds),
+    quick=dict(operations="+", steps=400, leading_seeds=2, other_seeds=2),
+)
 labels = digits.test_labels(lab)
 
 # %% [markdown]
@@ -55,8 +59,8 @@ for unit, readings in (NAU(2, 1), z / w), (NMU(2, 1), (z - 1 + w) / w):
 show_source(digits.scalar_loss)
 units = {"+": "NAU", "*": "NMU", "-": "NAU", "/": "RealNPU"}
 plans = {}
-for op, unit in list(units.items())[: lab.budget(4, 1)]:
-    discrete = digits.ours(op, unit, lab.quick, lab.budget(steps, 400))
+for op in size["operations"]:
+    discrete = digits.ours(op, units[op], lab.quick, size["steps"])
     free = replace(discrete, discrete=False, clamp=False, penalty=0, pilots=1)
     plans[op, "free"] = free
     if op in "+*" and not lab.quick:
@@ -70,7 +74,7 @@ runs = lab.study(
     digits.study(
         f"{WORDS[op]} {name}",
         setup,
-        lab.budget(leading_seeds if name == "discrete" else other_seeds, 2),
+        size["leading_seeds"] if name == "discrete" else size["other_seeds"],
     )
     for (op, name), setup in plans.items()
 )
@@ -127,8 +131,7 @@ for (op, name), run in runs.items():
             }
             | {"exact arithmetic in": pairs_right(exact, z, setup)}
         )
-seeds = pd.DataFrame(rows)
-groups = seeds.groupby(["operation", "recipe"], sort=False)
+groups = pd.DataFrame(rows).groupby(["operation", "recipe"], sort=False)
 checks = ["weights' error", "pairs", "true digits in", "exact arithmetic in"]
 table = groups.median().round(3).filter(["affine", "power law", *checks])
 table.insert(0, "raw, each seed", groups.raw.agg(lambda each: " ".join(f"{v:.1f}" for v in each)))
@@ -158,12 +161,15 @@ shown = [
 fig, axes = plots.panels(2, len(shown) // 2, (2.2, 2.2), sharex=True, sharey=True)
 for ax, key in zip(axes.flat, shown, strict=True):
     counts = np.zeros((10, 12))
-    np.add.at(
-        counts, (labels, runs[key]["z"][0].astype(float).round().clip(-1, 10).astype(int) + 1), 1
-    )
-    plots.heat(ax, (counts / counts.sum(1, keepdims=True)).T, f"{WORDS[key[0]]}: {key[1]}")
+    reading = runs[key]["z"][0].astype(float).round().clip(-1, 10).astype(int)
+    np.add.at(counts, (labels, reading + 1), 1)
+    shares = counts / counts.sum(1, keepdims=True)
+    image = plots.heat(ax, shares.T, f"{WORDS[key[0]]}: {key[1]}")
     ax.set(yticks=[0, 3, 6, 9])
     ax.set_xticks([0, 4, 7, 11], ["<0", 3, 6, ">9"])
+fig.supxlabel("the CNN's rounded reading", size="medium")
+fig.supylabel("true digit", size="medium")
+fig.colorbar(image, ax=axes, label="share of that digit's images")
 lab.figure("confusion", fig)
 
 # %% [markdown]
@@ -224,6 +230,7 @@ if not lab.quick:
 # too can end with true digits. The unit's part is to make that reliable, and to be right on any length.
 
 # %%
+lab.assume(steps=3000, leading_seeds=5, other_seeds=...)
 for op in [op for op in "+*" if (op, "discrete") in runs]:
     raw = 100 * (runs[op, "discrete"]["z"] == labels).mean(1)
     lab.claim(
@@ -233,6 +240,7 @@ for op in [op for op in "+*" if (op, "discrete") in runs]:
         ours=f"median {np.median(raw):.2f}%, from {raw.min():.2f}% to {raw.max():.2f}%",
         recipe="ours",
         published="not attempted",
+        runs=[runs[op, "discrete"]],
     )
 lab.finish()
 

@@ -31,6 +31,8 @@ from narith.models import TAPE, lstm_cell, memory
 from narith.tasks import Copy, SequenceTask
 
 lab = Lab("20_ntm_primer", globals())
+size = lab.budget(full=dict(seeds=seeds, steps=sequences // 32), quick=dict(seeds=1, steps=300))
+reverse_size = lab.budget(full=dict(seeds=3, steps=2000), quick=dict(seeds=1, steps=400))
 
 # %% [markdown]
 # ## Three machines, three kinds of memory
@@ -106,15 +108,16 @@ turing_machine(copier, "10110#")
 
 # %%
 rng = np.random.default_rng(0)
-size, time = 16, 60
-W = torch.tensor(rng.uniform(-1, 1, (size, size)) / np.sqrt(size), requires_grad=True)
-inputs = torch.tensor(rng.uniform(-1, 1, (time, size)), requires_grad=True)
+units, time = 16, 60
+W = torch.tensor(rng.uniform(-1, 1, (units, units)) / np.sqrt(units), requires_grad=True)
+inputs = torch.tensor(rng.uniform(-1, 1, (time, units)), requires_grad=True)
+W_gates = torch.tensor(rng.uniform(-1, 1, (4 * units, 2 * units)) / np.sqrt(2 * units))
 
-h = [torch.zeros(size).double()]
+h = [torch.zeros(units).double()]
 for x_t in inputs:
     h.append(torch.tanh(W @ h[-1] + x_t))
 
-error, by_hand = torch.ones(size).double(), 0  # the loss is the sum of the last state
+error, by_hand = torch.ones(units).double(), 0  # the loss is the sum of the last state
 for t in range(time, 0, -1):
     delta = (1 - h[t] ** 2) * error
     by_hand, error = by_hand + torch.outer(delta, h[t - 1]), W.T @ delta
@@ -131,12 +134,11 @@ print("Backpropagation through time by hand equals autograd.")
 
 # %%
 show_source(lstm_cell)
-W_gates = torch.tensor(rng.uniform(-1, 1, (4 * size, 2 * size)) / np.sqrt(2 * size))
 
 
 def lstm_gradient(forget_bias):
-    bias = torch.tensor([0.0, forget_bias, 0, 0]).repeat_interleave(size)
-    h = c = torch.zeros(size).double()
+    bias = torch.tensor([0.0, forget_bias, 0, 0]).repeat_interleave(units)
+    h = c = torch.zeros(units).double()
     for x_t in inputs:
         h, c = lstm_cell(W_gates @ torch.cat([x_t, h]) + bias, c)
     return torch.autograd.grad(h.sum(), inputs)[0]
@@ -288,7 +290,7 @@ steps = {
     "read": memory.read(written, head).T,
 }
 
-fig, (axes,) = plots.panels(1, 4, (1.9, 2.5), sharey=False)
+fig, (axes,) = plots.panels(1, 4, (2.2, 3), gridspec_kw={"wspace": 0.15})
 for ax, (stage, values) in zip(axes, steps.items(), strict=True):
     image = plots.heat(ax, values, stage, (-1, 1))
     ax.set(
@@ -298,7 +300,7 @@ for ax, (stage, values) in zip(axes, steps.items(), strict=True):
         aspect=1,
     )
 axes[0].set_ylabel("row")
-fig.colorbar(image, ax=axes)
+fig.colorbar(image, ax=axes, label="value", shrink=0.8)
 lab.figure("read_and_write", fig)
 
 # %% [markdown]
@@ -353,10 +355,14 @@ variants = {
 }
 if lab.quick:
     variants = {name: variants[name] for name in ["location only", "content only"]}
-size = dict(steps=lab.budget(sequences, 9600) // 32, seeds=lab.budget(seeds, 1), checks=20)
 runs = lab.train(
     Recipe(
-        f"ablation {name}", partial(NTM, 9, 8, **{"bias": TAPE} | change), Copy(), **size, **ADAM
+        f"ablation {name}",
+        partial(NTM, 9, 8, **{"bias": TAPE} | change),
+        Copy(),
+        checks=20,
+        **size,
+        **ADAM,
     )
     for name, change in variants.items()
 )
@@ -392,39 +398,36 @@ lab.table("ablation", pd.DataFrame(rows))
 # so those rows are no independent test, and our own encodings there differ by a channel or two.
 
 # %%
-paper = {
-    # task: inputs, outputs; then the settings and the published count of each model
-    "copy": (10, 9, (dict(), 17_162), (dict(), 67_561), (256, 1_352_969)),
-    "repeat copy": (8, 7, (dict(), 16_712), (dict(), 66_111), (512, 5_312_007)),
-    "recall": (8, 6, (dict(heads=4, hidden=256), 146_845), (dict(), 70_330), (256, 1_344_518)),
-    "N-grams": (1, 1, (dict(), 14_656), (dict(), 61_749), (128, 331_905)),
-    "sort": (
-        10,
-        8,
-        (dict(heads=8, hidden=512), 508_305),
-        (dict(heads=5, layers=2), 269_038),
-        (128, 384_424),
-    ),
+tables = {
+    # task: inputs, outputs, the LSTM's H; the published counts of ntm-ff, ntm-lstm and lstm
+    "copy": (10, 9, 256, (17_162, 67_561, 1_352_969)),
+    "repeat copy": (8, 7, 512, (16_712, 66_111, 5_312_007)),
+    "recall": (8, 6, 256, (146_845, 70_330, 1_344_518)),
+    "N-grams": (1, 1, 128, (14_656, 61_749, 331_905)),
+    "sort": (10, 8, 128, (508_305, 269_038, 384_424)),
+}
+larger = {
+    ("recall", "ff"): dict(heads=4, hidden=256),
+    ("sort", "ff"): dict(heads=8, hidden=512),
+    ("sort", "lstm"): dict(heads=5, layers=2),
 }
 rows = []
-for name, (inputs, outputs, ff, recurrent, (H, published)) in paper.items():
-    for kind, (settings, count) in {"ff": ff, "lstm": recurrent}.items():
-        rows.append(
-            (
-                f"ntm-{kind}",
-                name,
-                count,
-                turing.parameter_count(NTM(inputs, outputs, kind, **settings)),
-            )
-        )
-    formula = 20 * H**2 + 12 * H * (inputs + 1) + 6 * H + (3 * H + 1) * outputs
-    assert formula == turing.parameter_count(LSTM(inputs, outputs, H))
-    rows.append(("lstm", name, published, formula))
+for name, (n_in, n_out, H, published) in tables.items():
+    models = {
+        "ntm-ff": NTM(n_in, n_out, "ff", **larger.get((name, "ff"), {})),
+        "ntm-lstm": NTM(n_in, n_out, "lstm", **larger.get((name, "lstm"), {})),
+        "lstm": LSTM(n_in, n_out, H),
+    }
+    P = 20 * H**2 + 12 * H * (n_in + 1) + 6 * H + (3 * H + 1) * n_out
+    assert turing.parameter_count(models["lstm"]) == P
+    for (label, model), count in zip(models.items(), published, strict=True):
+        rows.append((label, name, count, turing.parameter_count(model)))
 counts = pd.DataFrame(rows, columns=["model", "task", "paper", "ours"]).sort_values(
     "model", kind="stable"
 )
 lab.table("parameter_counts", counts)
 
+lab.assume(seeds=..., sequences=...)
 for model, table in {"ntm-ff": 1, "ntm-lstm": 2, "lstm": 3}.items():
     equal = counts[counts.model == model].eval("paper == ours")
     lab.claim(
@@ -434,6 +437,7 @@ for model, table in {"ntm-ff": 1, "ntm-lstm": 2, "lstm": 3}.items():
         ours=f"{equal.sum()} of 5 are equal",
         recipe="no training",
         published="five counts",
+        runs=[],
     )
 
 # %% [markdown]
@@ -459,7 +463,7 @@ class Reverse(SequenceTask):
 
 
 model = partial(NTM, 9, 8, bias=TAPE)
-mine = Recipe("reverse", model, Reverse(), lab.budget(2000, 400), lab.budget(3, 1), **ADAM)
+mine = Recipe("reverse", model, Reverse(), **reverse_size, **ADAM)
 run = lab.train([mine])["reverse"]
 for length in (10, 30):
     wrong = lab.test(run, Reverse(length, length), count=200)["wrong bits"].mean(1)

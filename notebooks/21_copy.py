@@ -14,9 +14,10 @@
 budget = "full"  # full | quick: quick trains briefly and judges no claim
 retrain = False  # ignore the stored runs
 out = "out"  # where figures and tables go, from the project's root
-seeds = 3  # 1 to 100: for each NTM
+seeds = 3  # 1 to 100: for each NTM, with our recipe
 sequences = 64000  # 32 to 10000000: with our recipe; the LSTM controller gets half as many again
 lstm_sequences = 500000  # 32 to 10000000
+paper_seeds = 1  # 1 to 100: for each NTM, with the paper's recipe
 paper_sequences = 150000  # 0 to 10000000: at most, with the paper's recipe; 0 leaves it out
 longest = 20  # 1 to 60: the longest sequence in training
 test_lengths = [10, 20, 30, 50, 120]  # 1 to 1000: changing these never retrains
@@ -30,6 +31,7 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from narith import NTM, Lab
+from narith.benchmarks import rate
 from narith.experiments import turing
 from narith.experiments.turing import RecipeBook
 from narith.lab import plots, show_source
@@ -37,6 +39,10 @@ from narith.models import TAPE
 from narith.tasks import Copy
 
 lab = Lab("21_copy", globals())
+size = lab.budget(
+    full=dict(seeds=seeds, sequences=sequences, lstm=lstm_sequences, paper=paper_sequences),
+    quick=dict(seeds=1, sequences=19200, lstm=3200, paper=0),
+)
 
 # %% [markdown]
 # ## The task
@@ -118,25 +124,26 @@ print(f"Length 2: {costs[0]:.0f} bits at first, and {costs[-1]:.0f} after 40 bat
 # seed, as does the paper's recipe.
 #
 # Checkpoints and seeds are chosen on validation sequences: those of the training lengths until
-# they are solved, then those of twice the longest. The test lengths play no part.
+# they are solved, then those of twice the longest. The recipe is not so innocent: we added the
+# crowded memory after seeing errors at length 120.
 
 # %%
 make, ntms = RecipeBook("copy", task), ["ntm-ff", "ntm-lstm"]
-count, many = lab.budget(sequences, 19200), lab.budget(seeds, 1)
+count, many = size["sequences"], size["seeds"]
 options = dict(bias=TAPE, training_rows=longest + 4)
 recipes = [
     make.ours("ntm-ff", count, options, lr=8e-3, seeds=many),
     make.ours("ntm-lstm", count * 3 // 2, options, lr=5e-3, seeds=many),
 ]
-recipes += [make.lstm(lab.budget(lstm_sequences, 3200), hidden=256)]
-if lab.budget(paper_sequences, 0):
-    recipes += [make.paper(m, paper_sequences, {}, lr=1e-4) for m in ntms]
+recipes += [make.lstm(size["lstm"], hidden=256)]
+if size["paper"]:
+    recipes += [make.paper(m, size["paper"], {}, lr=1e-4, seeds=paper_seeds) for m in ntms]
 runs = lab.train(recipes, prefix="copy")
 
 # %% [markdown]
 # ### Learning (the paper's Figure 3)
 #
-# Lines are medians, and bands span the seeds. Every NTM drops to nothing once it finds the
+# Every NTM drops to nothing once it finds the
 # algorithm, while the LSTM improves bit by bit. The paper's recipe needs
 # no more *sequences* than ours. Ours gets through them several times
 # faster, and so trains far beyond the first success in the same time.
@@ -150,7 +157,8 @@ lab.table("training", turing.training_table(runs, bits=1))
 #
 # Wrong bits a sequence, over 1,000 fresh sequences of each length. A star marks the seed that was
 # best on validation. The LSTM stores what fits in its state and guesses the rest. Most NTMs of
-# our recipe are perfect at six times the training length.
+# our recipe are perfect at six times the training length. The memory has the paper's 128 rows: enough for
+# the items, but not for a write head that goes on moving during the answer.
 
 # %%
 wrong = {
@@ -177,8 +185,8 @@ for label in ["ntm-ff", "lstm"]:
 # delimiter, and then follows the same path. What is written during the answer is never read.
 
 # %%
-x, _ = turing.example(Copy((longest, longest)), count=100)
-lab.figure("memory_trace", turing.memory_trace(runs["ntm-ff"], x[:1], most_rows=44))
+examples, _ = turing.example(Copy((longest, longest)), count=100)
+lab.figure("memory_trace", turing.memory_trace(runs["ntm-ff"], examples[:1], most_rows=44))
 
 # %% [markdown]
 # The same machine at work on eight vectors. Each column of the lower panel is a row of memory.
@@ -212,11 +220,9 @@ lab.animation("memory_at_work", fig, draw, frames=17)
 
 
 # %%
-def reads_what_it_wrote(ntm):
-    trace = ntm.double().trace(x)
-    written, read = trace.w_write[:, :, 0].argmax(-1), trace.w_read[:, :, 0].argmax(-1)
-    item = torch.arange(longest)
-    shares = []
+def share_matched(written, read):
+    """From the row that each head weights most, as (sequences, time)."""
+    item, shares = torch.arange(longest), []
     for late, early in product((0, 1), repeat=2):
         row = written[:, item + late]
         fresh = row != written[:, item + late - 1]  # a head that never moved would match trivially
@@ -224,6 +230,13 @@ def reads_what_it_wrote(ntm):
     return max(shares)
 
 
+def reads_what_it_wrote(ntm):
+    trace = ntm.double().trace(examples)
+    return share_matched(trace.w_write[:, :, 0].argmax(-1), trace.w_read[:, :, 0].argmax(-1))
+
+
+clock = torch.arange(2 * longest + 1)[None]
+print(f"An ideal tape scores {share_matched(clock, (clock - longest - 1).clamp(min=0)):.0%}")
 matches = {
     label: np.array([reads_what_it_wrote(ntm) for ntm in runs[label].models()])
     for label in runs
@@ -245,49 +258,69 @@ lab.table(
 # on that: it had used over twenty times the NTMs' sequences without reaching 1 bit.
 
 # %%
-to_one_bit = {label: np.median(turing.sequences_until(run, 1)) for label, run in runs.items()}
-share = {
-    L: {label: np.median(wrong[L][label].mean(1)) / (8 * L) for label in runs} for L in (50, 120)
-}
+lab.assume(
+    seeds=3,
+    sequences=64000,
+    lstm_sequences=500000,
+    paper_seeds=1,
+    paper_sequences=150000,
+    longest=20,
+    test_lengths=...,
+)
+to_one_bit = {m: turing.sequences_until(run, 1) for m, run in runs.items()}
+learned = {m: np.median(each) for m, each in to_one_bit.items()}
+at_50, at_120 = ({m: wrong[L][m].mean(1) / (8 * L) for m in runs} for L in (50, 120))
 
 for recipe, pair in turing.by_recipe(runs).items():
-    enough = all(len(matches[m]) >= 3 for m in pair)
-    far = all(share[50][m] < 0.01 and share[120][m] < 0.1 for m in pair) and share[50]["lstm"] > 0.2
+    models, ntm_runs = [*pair, "lstm"], [runs[m] for m in pair]
+    a_third_of_the_lstms = min(learned["lstm"], runs["lstm"].examples[-1]) / 3
     lab.claim(
         "N1",
         "Both NTMs learn copy much faster than LSTM",
-        all(to_one_bit[m] < min(to_one_bit["lstm"], runs["lstm"].examples[-1]) / 3 for m in pair),
+        turing.decided(all(learned[m] < a_third_of_the_lstms for m in pair), ntm_runs),
         ours="sequences to 1 bit: "
-        + "; ".join(f"{m} {turing.in_words(to_one_bit[m], runs[m])}" for m in [*pair, "lstm"]),
+        + "; ".join(f"{m} {turing.in_words(learned[m], runs[m])}" for m in models),
         recipe=recipe,
         published="NTMs near 0 bits before 100,000; LSTM 2 bits at 200,000 (from its plot)",
+        runs=[runs[m] for m in models],
     )
+
+    ntms_go_far = all(np.median(at_50[m]) < 0.01 and np.median(at_120[m]) < 0.1 for m in pair)
+    each_seed_does = np.concatenate([(at_50[m] < 0.01) & (at_120[m] < 0.1) for m in pair])
     lab.claim(
         "N2",
         "The NTM copies far beyond length 20; LSTM does not",
-        far if enough else "inconclusive",
+        turing.decided(ntms_go_far and np.median(at_50["lstm"]) > 0.2, ntm_runs),
         ours="wrong bits at 50 and 120: "
-        + "; ".join(f"{m} {share[50][m]:.2%}, {share[120][m]:.2%}" for m in [*pair, "lstm"]),
+        + "; ".join(f"{m} {np.median(at_50[m]):.2%}, {np.median(at_120[m]):.2%}" for m in models)
+        + f". True of {rate(each_seed_does)} of {len(each_seed_does)} NTMs",
         recipe=recipe,
         published="very few errors to 50, some at 120; LSTM fails past 20",
+        runs=[runs[m] for m in models],
     )
+
+    of_learners = {m: matches[m][np.isfinite(to_one_bit[m])] for m in pair}
+    each_seed_does = np.concatenate([*of_learners.values()]) >= 0.95
     lab.claim(
         "N3",
         "It copies by writing to successive rows and reading them back",
-        all(np.median(matches[m]) >= 0.95 for m in pair) if enough else "inconclusive",
-        ours="; ".join(f"{m} {np.median(matches[m]):.1%} of steps" for m in pair),
+        turing.decided(all(np.median(of_learners[m]) >= 0.95 for m in pair), ntm_runs),
+        ours="; ".join(f"{m} {np.median(of_learners[m]):.1%} of steps" for m in pair)
+        + f". True of {each_seed_does.sum()} of the {len(each_seed_does)} NTMs that learned",
         recipe=recipe,
         published="shown for one sequence",
+        runs=ntm_runs,
     )
 
-shipped = {m: wrong[120][m][runs[m].best].mean() for m in ntms}
+far = {m: wrong[120][m].mean(1) for m in ntms}
 lab.claim(
     "O1",
     "Both NTMs copy length 120 with under 0.1 wrong bits a sequence",
-    "beaten" if max(shipped.values()) < 0.1 else "fails",
-    ours="best on validation: " + "; ".join(f"{m} {bits:.3g}" for m, bits in shipped.items()),
+    "new" if all(np.median(far[m]) < 0.1 for m in ntms) else "fails",
+    ours="; ".join(f"{m} {turing.median_and_best(far[m], runs[m])}" for m in ntms),
     recipe="ours",
-    published="some local errors and a duplicated vector",
+    published="no figure: some local errors and a duplicated vector",
+    runs=[runs[m] for m in ntms],
 )
 
 # Checks are evenly spaced in steps, so time is close to proportional to sequences.
@@ -304,6 +337,7 @@ lab.claim(
     ours="; ".join(f"{m} {s:.0f} s" for m, s in seconds.items()),
     recipe="ours",
     published="no times given",
+    runs=[runs[m] for m in ntms],
 )
 lab.finish()
 

@@ -15,18 +15,22 @@ out = "out"  # where figures and tables go, from the project's root
 seeds = 3  # 1 to 100: for each NTM with our recipe
 sequences = 160000  # 32 to 10000000: for each of those seeds, and a fifth more for ntm-ff
 lstm_sequences = 500000  # 32 to 10000000: at most
+paper_seeds = 1  # 1 to 100: for each NTM with the paper's recipe
 paper_sequences = 60000  # 0 to 10000000: at most, with the paper's recipe; 0 leaves it out
 test_size = 20  # 1 to 100: the length, and then the count, to test at; it never retrains
 
 # %%
+import math
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import nn
 from torch.nn.functional import softplus
 
 from narith import NTM, Lab
+from narith.benchmarks import rate
 from narith.experiments import turing
 from narith.experiments.turing import RecipeBook
 from narith.lab import plots, show_source
@@ -34,6 +38,10 @@ from narith.models import TAPE
 from narith.tasks import RepeatCopy
 
 lab = Lab("22_repeat_copy", globals())
+size = lab.budget(
+    full=dict(seeds=seeds, sequences=sequences, lstm=lstm_sequences, paper=paper_sequences),
+    quick=dict(seeds=1, sequences=24000, lstm=640, paper=0),
+)
 
 # %% [markdown]
 # ## The task
@@ -108,22 +116,20 @@ class CountingNTM(nn.Module):
 
 # %%
 make, ntms = RecipeBook("repeat copy", task), ["ntm-ff", "ntm-lstm"]
-count, each = lab.budget(sequences, 24000), dict(batch=16, seeds=lab.budget(seeds, 1))
-sharp, careful = (
-    dict(bias=TAPE, scale={"beta": 5}),
-    dict(lr=2e-3, cooldown=0.6, rewind=2, checks=100),
-)
+count, each = size["sequences"], dict(batch=16, seeds=size["seeds"])
+sharp = dict(bias=TAPE, scale={"beta": 5})
+careful = dict(lr=2e-3, cooldown=0.6, rewind=2, checks=100)
 recipes = [
     make.ours("ntm-ff", count * 6 // 5, dict(bias=TAPE), **each, **careful),
     make.ours("ntm-lstm", count, sharp, **each),
     make.ours("ntm-ff sharp", count, sharp, **each),
-    make.lstm(lab.budget(lstm_sequences, 640), hidden=512, lr=1.5e-3, rewind=2, stop_below=0.01),
+    make.lstm(size["lstm"], hidden=512, lr=1.5e-3, rewind=2, stop_below=0.01),
 ]
 if not lab.quick:
-    counting = make.ours("counting", count * 8 // 5, {}, batch=16, seeds=seeds, **careful)
+    counting = make.ours("counting", count * 8 // 5, {}, **each, **careful)
     recipes += [replace(counting, model=CountingNTM)]
-if lab.budget(paper_sequences, 0):
-    recipes += [make.paper(m, paper_sequences, {}, lr=1e-4) for m in ntms]
+if size["paper"]:
+    recipes += [make.paper(m, size["paper"], {}, lr=1e-4, seeds=paper_seeds) for m in ntms]
 runs = lab.train(recipes, prefix="repeat copy")
 
 # %% [markdown]
@@ -142,40 +148,57 @@ lab.table("training", turing.training_table(runs, bits=2))
 # Means over 1,000 fresh sequences. We count wrong data bits apart from the share of sequences with
 # any error in the end marker. A star marks the seed that was best on validation.
 #
-# Length is easy for the NTMs that solved the task, and impossible for the LSTM. **The count defeats
-# every model of the paper's.** At 20 repeats all misplace the marker, and the NTMs garble the data as well.
-# The NTM with a counter gets it right, marker and all, in the seed that validation picks. We designed it,
-# and doubled its training, after seeing others fail this test, so try it on a size of your own.
+# These tests take 142 and 128 steps, so a write head that moves at every step would come round the paper's
+# 128 rows and overwrite its own list. We therefore test the NTMs with 256 rows, which changes no weight.
+# The last column keeps the paper's 128. The counter has 160, which is enough.
+#
+# The data of a longer list are easy for the NTMs that solved the task, and impossible for the LSTM. **The count
+# defeats every model of the paper's.** At 20 repeats all misplace the marker. More rows take the best
+# feed-forward seed from 9% of data bits wrong to 0.5%, but do little for the others.
+# The NTM with a counter gets everything right in the seed that validation picks, and less in
+# the other two. We designed it, and doubled its training, after seeing others fail this test, so try it on a
+# size of your own.
 
 # %%
 longer, oftener = f"{test_size} x 6", f"6 x {test_size}"
 tests = {
-    "in range": task,
     longer: RepeatCopy((test_size, test_size), (6, 6)),
     oftener: RepeatCopy((6, 6), (test_size, test_size)),
 }
-found = {size: {m: lab.test(runs[m], tests[size]) for m in runs} for size in tests}
+enough_rows = 128 * math.ceil((7 * test_size + 2) / 128)  # a row for each step of the longer test
+rows = {m: enough_rows if m.startswith("ntm") else None for m in runs}
+crowded = f"{oftener} on the rows of training"
+found = {
+    "in range": {m: lab.test(runs[m], task) for m in runs},
+    longer: {m: lab.test(runs[m], tests[longer], rows=rows[m]) for m in runs},
+    oftener: {m: lab.test(runs[m], tests[oftener], rows=rows[m]) for m in runs},
+    crowded: {m: lab.test(runs[m], tests[oftener]) for m in runs},
+}
 
 
-def measured(size, measure):
-    return {m: found[size][m][measure] for m in runs}
+def measured(test, measure):
+    return {m: found[test][m][measure] for m in runs}
 
 
 columns = {"in range: wrong bits": measured("in range", "wrong bits")}
-for size in (longer, oftener):
-    columns[f"{size}: wrong data bits"] = measured(size, "wrong data bits")
-    columns[f"{size}: marker wrong"] = measured(size, "marker wrong")
+for test in (longer, oftener):
+    columns[f"{test}: wrong data bits"] = measured(test, "wrong data bits")
+    columns[f"{test}: marker wrong"] = measured(test, "marker wrong")
+columns[f"{crowded}: wrong data bits"] = measured(crowded, "wrong data bits")
 lab.table("errors", turing.results_table(runs, columns))
 
 # %%
-for m in ["ntm-ff sharp", "lstm"]:
+for m in [m for m in ["ntm-ff", "lstm", "counting"] if m in runs]:
+    model = runs[m].model()
+    if rows[m]:
+        model.rows = rows[m]
     fig, axes = plots.panels(3, 2, (4.7, 0.9))
-    for column, size in zip(axes.T, (longer, oftener), strict=True):
-        turing.answers(column, runs[m].model(), tests[size], f"{m}: length x repeats = {size}")
+    for column, test in zip(axes.T, (longer, oftener), strict=True):
+        turing.answers(column, model, tests[test], f"{m}: length x repeats = {test}")
     fig.supxlabel(
         "step of the answer; the bottom row of each panel is the end marker", size="medium"
     )
-    lab.figure(f"answers_{m.split()[0]}", fig)
+    lab.figure(f"answers_{m}", fig)
 
 # %% [markdown]
 # ### How it loops (Figure 9)
@@ -186,10 +209,10 @@ for m in ["ntm-ff sharp", "lstm"]:
 
 # %%
 x, _ = turing.example(RepeatCopy((5, 5), (6, 6)))
-for m in ["ntm-ff sharp", "ntm-lstm"]:
+for m in ntms:
     fig = turing.memory_trace(runs[m], x, most_rows=40)
     fig.suptitle(f"{m}: five vectors, six times")
-    lab.figure(f"memory_trace_{m.split()[0]}", fig)
+    lab.figure(f"memory_trace_{m}", fig)
 
 # %% [markdown]
 # ## Verdicts
@@ -197,78 +220,132 @@ for m in ["ntm-ff sharp", "ntm-lstm"]:
 # The paper's claims are judged on the median seed. An answer in range has 281 bits on average, and
 # a wrong bit costs at least one bit, so we time learning by a cost under 2 bits: safely below 1%.
 #
-# The NTMs learn sooner and cope with length, as claimed, but not with a doubled count. With a
-# counter we meet our own target, though only just at double the length.
-
+# N5 and N6 are about models that learned the task, so they leave out any seed that did not.
+#
+# The NTMs learn sooner. N5 is half right: they cope with a doubled length, and the LSTM does not. At a doubled
+# count it is the other way round, with either memory: the LSTM keeps most data bits right, and the median NTM does not.
 
 # %%
-def median(size, measure):
-    return {m: np.median(values.mean(1)) for m, values in measured(size, measure).items()}
+lab.assume(
+    seeds=3,
+    sequences=160000,
+    lstm_sequences=500000,
+    paper_seeds=1,
+    paper_sequences=60000,
+    test_size=20,
+)
+mean_length = mean_repeats = 5.5
+answer_bits = task.outputs * (mean_length * mean_repeats + 1)  # the last step is the end marker
+in_range = {m: found["in range"][m]["wrong bits"].mean(1) / answer_bits for m in runs}
+to_two_bits = {m: np.median(turing.sequences_until(runs[m], 2)) for m in runs}
 
 
-in_range = {m: bits / (9 * (5.5 * 5.5 + 1)) for m, bits in median("in range", "wrong bits").items()}
-learned = {m: np.median(turing.sequences_until(runs[m], 2)) for m in runs}
-data = {
-    size: {m: bits / (8 * 6 * test_size) for m, bits in median(size, "wrong data bits").items()}
-    for size in (longer, oftener)
-}
-marker = median(oftener, "marker wrong")
+def of_learners(m, test, measure):
+    """The median over the seeds that learned the task; NaN if none did."""
+    return pd.Series(found[test][m][measure].mean(1))[in_range[m] < 0.01].median()
+
+
+def data_wrong(m, test):
+    """The share of wrong data bits."""
+    return of_learners(m, test, "wrong data bits") / (8 * 6 * test_size)
+
+
+def generalise(pair):
+    ntms_do = all(data_wrong(m, test) < 0.05 for m in pair for test in (longer, oftener))
+    return ntms_do and all(data_wrong("lstm", test) > 0.2 for test in (longer, oftener))
+
 
 for recipe, pair in turing.by_recipe(runs).items():
-    models = [*pair, "lstm"]
+    models, ntm_runs = [*pair, "lstm"], [runs[m] for m in pair]
+    learners = np.concatenate([in_range[m] < 0.01 for m in pair])
+    each_has_a_learner = all((in_range[m] < 0.01).any() for m in pair)
+    all_learn = all(np.median(in_range[m]) < 0.01 for m in models)
+    sooner = all(to_two_bits[m] < to_two_bits["lstm"] for m in pair)
+    # An NTM that was stopped before the LSTM had learned might yet have beaten it.
+    stopped_short = any(
+        np.isinf(to_two_bits[m]) and runs[m].examples[-1] < to_two_bits["lstm"] for m in pair
+    )
     lab.claim(
         "N4",
         "All three learn repeat copy, the NTMs sooner",
-        "inconclusive"  # a model that was stopped short of 1% might yet have got there
-        if any(in_range[m] >= 0.01 for m in models)
-        else all(learned[m] < learned["lstm"] for m in pair),
-        ours="wrong bits; sequences to 2 bits: "
+        "inconclusive" if stopped_short else turing.decided(all_learn and sooner, ntm_runs),
+        ours="wrong bits, and sequences to 2 bits: "
         + "; ".join(
-            f"{m} {in_range[m]:.2%}, {turing.in_words(learned[m], runs[m])}" for m in models
-        ),
+            f"{m} {np.median(in_range[m]):.2%}, {turing.in_words(to_two_bits[m], runs[m])}"
+            for m in models
+        )
+        + f". {rate(learners)} of {len(learners)} NTMs learn it",
         recipe=recipe,
         published="near the floor by 50,000 to 150,000 sequences (from its plot)",
+        runs=[runs[m] for m in models],
     )
     lab.claim(
         "N5",
         "The NTM generalises in length and repeats; LSTM in neither",
-        all(share[m] < 0.05 and share["lstm"] > 0.2 for share in data.values() for m in pair),
-        ours=f"wrong data bits at {longer} and {oftener}: "
-        + "; ".join(f"{m} {data[longer][m]:.1%}, {data[oftener][m]:.1%}" for m in models),
+        turing.decided(generalise(pair), ntm_runs) if each_has_a_learner else "inconclusive",
+        ours=f"wrong data bits at {longer}, at {oftener}, and at {crowded}: "
+        + "; ".join(
+            f"{m} " + ", ".join(f"{data_wrong(m, test):.1%}" for test in (longer, oftener, crowded))
+            for m in models
+        ),
         recipe=recipe,
         published="shown for one sequence each",
+        runs=[runs[m] for m in models],
     )
+    marker = {m: of_learners(m, oftener, "marker wrong") for m in pair}
+    misplaced = all(marker[m] > 0.5 for m in pair)
     lab.claim(
         "N6",
         "The NTM misplaces the end marker beyond 11 repeats",
-        all(marker[m] > 0.5 for m in pair),
+        turing.decided(misplaced, ntm_runs) if each_has_a_learner else "inconclusive",
         ours=f"marker wrong at {oftener}: " + "; ".join(f"{m} {marker[m]:.0%}" for m in pair),
         recipe=recipe,
         published="wrong after the 11th repeat",
+        runs=ntm_runs,
     )
 
-best = {
-    name: {m: column[m][runs[m].best].mean() for m in runs if m != "lstm" and "paper" not in m}
-    for name, column in columns.items()
-}
-solved = best["in range: wrong bits"]
-lab.claim(
+# %% [markdown]
+# Our own targets are judged on the median of all seeds. We first judged them on the seed that was best on
+# validation, which is what `first_rule` shows.
+
+
+# %%
+def judge_target(id, claim, limit, measures, published):
+    """`measures` has a model and each seed's errors, under a name. All must be under `limit`."""
+    medians = [np.median(errors) for _, errors in measures.values()]
+    bests = [errors[runs[m].best] for m, errors in measures.values()]
+    lab.claim(
+        id,
+        claim,
+        "new" if max(medians) < limit else "fails",
+        first_rule="new" if max(bests) < limit else "fails",
+        ours="; ".join(
+            f"{name}: {turing.median_and_best(errors, runs[m])}"
+            for name, (m, errors) in measures.items()
+        ),
+        recipe="ours",
+        published=published,
+        runs=[runs[m] for m, _ in measures.values()],
+    )
+
+
+judge_target(
     "O3",
     "Both NTMs make under 0.1 wrong bits a sequence on repeat copy",
-    "new" if max(solved[m] for m in ntms) < 0.1 else "fails",
-    ours="best on validation: " + "; ".join(f"{m} {solved[m]:.3g}" for m in ntms),
-    recipe="ours",
+    limit=0.1,
+    measures={m: (m, found["in range"][m]["wrong bits"].mean(1)) for m in ntms},
     published="solved; no figure given",
 )
-chosen = min(solved, key=lambda m: runs[m].merit)
-errors = [best[f"{size}: wrong data bits"][chosen] for size in (longer, oftener)]
-lab.claim(
+chosen = min((m for m in runs if m != "lstm"), key=lambda m: runs[m].merit)
+judge_target(
     "O4",
     "An NTM makes under 1 wrong data bit at double the length, and at double the repeats",
-    "beaten" if max(errors) < 1 else "fails",
-    ours=f"{chosen}, best on validation: {errors[0]:.3g} at {longer}; {errors[1]:.3g} at {oftener}",
-    recipe="ours",
-    published="end marker wrong beyond 11 repeats",
+    limit=1,
+    measures={
+        f"{chosen} at {test}": (chosen, found[test][chosen]["wrong data bits"].mean(1))
+        for test in (longer, oftener)
+    },
+    published="no figure: the end marker is wrong beyond 11 repeats",
 )
 lab.finish()
 
@@ -289,7 +366,7 @@ lab.finish()
 #
 # <details><summary>Answer</summary>
 #
-# `{R: lab.test(runs["ntm-ff sharp"], RepeatCopy((6, 6), (R, R)), count=50)["marker wrong"].mean(1) for R in range(9, 16)}`
+# `{R: lab.test(runs["ntm-ff"], RepeatCopy((6, 6), (R, R)), count=50)["marker wrong"].mean(1) for R in range(9, 16)}`
 # gives each seed's share of errors at each count.
 #
 # </details>

@@ -14,23 +14,30 @@
 budget = "full"  # full | quick: quick trains briefly and judges no claim
 retrain = False  # ignore the stored runs
 out = "out"  # where figures and tables go, from the project's root
-seeds = 3  # 1 to 100: with our recipe; ntm-ff, which varies more, gets two more
+seeds = 3  # 1 to 100: with our recipe; ntm-ff, which varies more, gets two thirds more
 sequences = 96000  # 32 to 10000000: for each of those seeds, and a third more for ntm-ff
 lstm_sequences = 1000000  # 32 to 10000000: at most
+paper_seeds = 1  # 1 to 100: for each NTM with the paper's recipe
 paper_sequences = 150000  # 0 to 10000000: at most, with the paper's recipe; 0 leaves it out
 most_items = 6  # 2 to 30: in training; the paper has 6, and Wang's lecture slides 8
 test_items = [6, 10, 12, 15, 20]  # 2 to 100: changing these never retrains
 
 # %%
 import numpy as np
+from scipy.stats import mannwhitneyu
 
 from narith import Lab
+from narith.benchmarks import rate
 from narith.experiments import turing
 from narith.experiments.turing import RecipeBook
 from narith.lab import plots, show_source
 from narith.tasks import AssociativeRecall
 
 lab = Lab("23_associative_recall", globals())
+size = lab.budget(
+    full=dict(seeds=seeds, sequences=sequences, lstm=lstm_sequences, paper=paper_sequences),
+    quick=dict(seeds=1, sequences=16000, lstm=3200, paper=0),
+)
 
 # %% [markdown]
 # ## The task
@@ -59,17 +66,15 @@ make = RecipeBook("associative recall", task)
 sizes = {"ntm-ff": dict(heads=4, hidden=256), "ntm-lstm": {}}
 bias = {"write gate": -3, "write on": 3, "write gamma": 1, "read gate": 1}
 tilt = dict(bias=bias, scale={"beta": 10})
-count, many = lab.budget(sequences, 16000), lab.budget(seeds, 1)
+count, many = size["sequences"], size["seeds"]
 recipes = [
-    make.ours(
-        "ntm-ff", count * 4 // 3, sizes["ntm-ff"] | tilt, lr=2e-3, seeds=many + lab.budget(2, 0)
-    ),
+    make.ours("ntm-ff", count * 4 // 3, sizes["ntm-ff"] | tilt, lr=2e-3, seeds=many * 5 // 3),
     make.ours("ntm-lstm", count, tilt, seeds=many),
 ]
-recipes += [make.lstm(lab.budget(lstm_sequences, 3200), hidden=256, stop_below=0.01)]
-if lab.budget(paper_sequences, 0):
+recipes += [make.lstm(size["lstm"], hidden=256, stop_below=0.01)]
+if size["paper"]:
     most = {"ntm-ff": -(-paper_sequences // 3), "ntm-lstm": paper_sequences}  # four heads are slow
-    recipes += [make.paper(m, most[m], sizes[m], lr=1e-4) for m in sizes]
+    recipes += [make.paper(m, most[m], sizes[m], lr=1e-4, seeds=paper_seeds) for m in sizes]
 runs = lab.train(recipes, prefix="associative recall")
 
 # %% [markdown]
@@ -87,54 +92,80 @@ lab.table("training", turing.training_table(runs, bits=0.5))
 # ### Longer lists (Figure 11)
 #
 # The cost in bits, over 1,000 fresh episodes of each size. A star marks the seed that was best on
-# validation. The LSTM knows nothing beyond 6 items. The LSTM controller is still nearly perfect at 20, in
+# validation. Twenty items take 88 steps, so the 128 rows are enough. The LSTM knows nothing beyond 6 items. The LSTM controller is still nearly perfect at 20, in
 # every seed. With the feed-forward one it depends on the seed, and some are confidently wrong, which costs
 # more than guessing.
 
 # %%
 counts = sorted({*test_items, 12, 15, 20})
 tests = {"in range": task} | {f"{n} items": AssociativeRecall((n, n)) for n in counts}
-cost = {size: {m: lab.test(runs[m], tests[size])["cost"] for m in runs} for size in tests}
+cost = {test: {m: lab.test(runs[m], tests[test])["cost"] for m in runs} for test in tests}
 lab.table("cost", turing.results_table(runs, cost))
 
-fig, ((ax,),) = plots.panels(1, 1, (6, 3.4))
-for m in runs:
-    plots.curves(
-        ax, counts, np.transpose([cost[f"{n} items"][m].mean(1) for n in counts]), m, marker="o"
-    )
-ax.set_yscale("symlog", linthresh=0.1)
-ax.set(
-    xlabel="items in the list", ylabel="cost, bits: median and range", xticks=counts, ylim=(0, None)
-)
-plots.legend_below(fig, 3)
+pairs = turing.by_recipe(runs)
+fig, (axes,) = plots.panels(1, len(pairs), (4, 3.2), sharey=True)
+for ax, (recipe, pair) in zip(axes, pairs.items(), strict=True):
+    for m in [*pair, "lstm"]:
+        by_count = np.transpose([cost[f"{n} items"][m].mean(1) for n in counts])
+        plots.curves(ax, counts, by_count, m.split()[0], band=0.5, marker="o")
+    ax.set_yscale("symlog", linthresh=0.1)
+    ax.set(title=f"the NTMs' recipe: {recipe}", xlabel="items in the list", xticks=counts)
+axes[0].set(ylabel="cost, bits: median and middle half", ylim=(0, None))
+plots.legend_below(fig)
 lab.figure("generalisation", fig)
 
 # %% [markdown]
 # ### How it looks things up (Figure 12)
 #
 # The write head lays the items down in order. When the query ends, the read head jumps by content into
-# the list, and steps through the next item from there.
+# the list, and steps through the next item from there. The frames mark the query, the item that matches
+# it, the target after that, and the answer.
 
 # %%
 x, _ = turing.example(AssociativeRecall((5, 5)))
-lab.figure("memory_trace", turing.memory_trace(runs["ntm-lstm"], x))
+items, query = x[0, :20].view(5, 4, -1)[:, 1:], x[0, 21:24]
+asked = int((items == query).flatten(1).all(1).int().argmax())
+first_steps = {"match": 4 * asked + 1, "target": 4 * asked + 5, "query": 21, "answer": 25}
+
+fig = turing.memory_trace(runs["ntm-lstm"], x)
+for ax in fig.axes[4:6]:  # the two weightings
+    for name, first in first_steps.items():
+        ax.axvspan(first - 0.5, first + 2.5, facecolor="none", edgecolor="white", linewidth=0.8)
+        ax.text(
+            first + 1,
+            0.02,
+            name,
+            color="white",
+            size=7,
+            rotation=90,
+            ha="center",
+            va="bottom",
+            transform=ax.get_xaxis_transform(),
+        )
+lab.figure("memory_trace", fig)
 
 # %% [markdown]
 # ## Verdicts
 #
-# N7 is judged on the median seed. On N8 and N9 a median of so few seeds would be luck, so those are
-# decided only where three seeds or more all agree.
+# Each claim is judged on the median seed, and N9 on the seeds that learned the task; its first rule took all seeds. Beside N8 is the p-value of
+# Mann and Whitney's rank test, which says how easily chance would part the two controllers so far.
 #
 # The NTMs' speed replicates, but the LSTM's failure does not. Which controller learns sooner, and whether
 # the feed-forward one generalises, depend on the seed.
 
 # %%
-learned = {m: np.median(turing.sequences_until(runs[m], 0.5)) for m in runs}
+lab.assume(
+    seeds=3,
+    sequences=96000,
+    lstm_sequences=1000000,
+    paper_seeds=1,
+    paper_sequences=150000,
+    most_items=6,
+    test_items=...,
+)
+until = {m: turing.sequences_until(runs[m], 0.5) for m in runs}
+learned = {m: np.median(until[m]) for m in runs}
 lstm_fails = np.median(cost["in range"]["lstm"].mean(1)) > 0.5
-
-
-def unanimous(holds):
-    return holds.all() if len(holds) >= 3 and holds.all() == holds.any() else "inconclusive"
 
 
 def episodes(models):
@@ -143,62 +174,66 @@ def episodes(models):
     )
 
 
-for recipe, (ff, recurrent) in turing.by_recipe(runs).items():
-    sooner = np.less.outer(*(turing.sequences_until(runs[m], 0.5) for m in (ff, recurrent)))
-    at_12, at_15 = (cost[f"{n} items"][ff].mean(1) for n in (12, 15))
-    general = (at_12 < 0.5) & (at_15 < 1)
+for recipe, pair in turing.by_recipe(runs).items():
+    (ff, recurrent), ntm_runs = pair, [runs[m] for m in pair]
+    in_time = "; ".join(f"{m} {rate(until[m] <= 100_000)} of {len(until[m])}" for m in pair)
     lab.claim(
         "N7",
         "NTMs learn recall in about 30,000 episodes; LSTM not in a million",
-        max(learned[ff], learned[recurrent]) <= 100_000 and lstm_fails,
-        ours=episodes([ff, recurrent, "lstm"]),
+        turing.decided(all(learned[m] <= 100_000 for m in pair) and lstm_fails, ntm_runs),
+        ours=f"{episodes([*pair, 'lstm'])}. Seeds that learn by 100,000: {in_time}",
         recipe=recipe,
         published="NTMs about 30,000; LSTM above zero at 1,000,000",
+        runs=[*ntm_runs, runs["lstm"]],
     )
+
+    # Beyond the shorter training, no seed can be said to be sooner than another.
+    horizon = min(run.examples[-1] for run in ntm_runs)
+    p = mannwhitneyu(*(until[m].clip(max=horizon + 1) for m in pair)).pvalue
+    neither_learns = min(learned[m] for m in pair) > horizon
+    sooner = turing.decided(learned[ff] < learned[recurrent], ntm_runs)
     lab.claim(
         "N8",
         "Feed-forward learns recall sooner than the LSTM controller",
-        unanimous(sooner),
-        ours=f"in {sooner.sum()} of {sooner.size} pairs of seeds; median "
-        + episodes([ff, recurrent]),
+        "inconclusive" if neither_learns else sooner,
+        ours=f"{episodes(pair)}; p = {p:.2g}",
         recipe=recipe,
         published="feed-forward is faster",
-    )
-    lab.claim(
-        "N9",
-        "Feed-forward is nearly perfect at 12 items, and under 1 bit at 15",
-        unanimous(general),
-        ours=f"{general.sum()} of {len(general)} seeds; median {np.median(at_12):.3g} and {np.median(at_15):.3g} bits",
-        recipe=recipe,
-        published="nearly 0, and under 1 bit",
+        runs=ntm_runs,
     )
 
-best = {size: {m: cost[size][m][runs[m].best].mean() for m in sizes} for size in tests}
-far = cost["20 items"]["ntm-ff"].mean(1)
-for claim, met, found in [
-    (
-        "Both NTMs cost under 0.1 bits on recall",
-        max(best["in range"].values()) < 0.1,
-        "; ".join(f"{m} {bits:.3g} bits" for m, bits in best["in range"].items()),
-    ),
-    (
-        "ntm-lstm costs under 0.5 bits at 20 items",
-        best["20 items"]["ntm-lstm"] < 0.5,
-        f"{best['20 items']['ntm-lstm']:.3g} bits",
-    ),
-    (
-        "ntm-ff costs under 0.5 bits at 20 items, in every seed",
-        far.max() < 0.5,
-        f"{best['20 items']['ntm-ff']:.3g} bits; {(far < 0.5).sum()} of {len(far)} seeds are under",
-    ),
+    learners = np.isfinite(until[ff])
+    if learners.any():
+        of_all = [cost[f"{n} items"][ff].mean(1) for n in (12, 15)]
+        at_12, at_15 = (bits[learners] for bits in of_all)
+        lab.claim(
+            "N9",
+            "Feed-forward is nearly perfect at 12 items, and under 1 bit at 15",
+            turing.decided(np.median(at_12) < 0.5 and np.median(at_15) < 1, [runs[ff]]),
+            first_rule=np.median(of_all[0]) < 0.5 and np.median(of_all[1]) < 1,
+            ours=f"{np.median(at_12):.3g} and {np.median(at_15):.3g} bits. True of "
+            f"{rate((at_12 < 0.5) & (at_15 < 1))} of the {learners.sum()} seeds that learned",
+            recipe=recipe,
+            published="nearly 0, and under 1 bit",
+            runs=[runs[ff]],
+        )
+
+for claim, models, test, limit, deciding in [
+    ("Both NTMs cost under 0.1 bits on recall", list(sizes), "in range", 0.1, np.median),
+    ("ntm-lstm costs under 0.5 bits at 20 items", ["ntm-lstm"], "20 items", 0.5, np.median),
+    ("ntm-ff costs under 0.5 bits at 20 items, in every seed", ["ntm-ff"], "20 items", 0.5, np.max),
 ]:
+    bits = {m: cost[test][m].mean(1) for m in models}
+    under = np.concatenate([bits[m] < limit for m in models])
     lab.claim(
         "O5",
         claim,
-        "beaten" if met else "fails",
-        ours=f"best on validation: {found}",
+        "new" if all(deciding(bits[m]) < limit for m in models) else "fails",
+        ours="; ".join(f"{m} {turing.median_and_best(bits[m], runs[m])}" for m in models)
+        + f". {under.sum()} of {len(under)} seeds are under",
         recipe="ours",
-        published="near 0 in range, and about 7 bits at 20 items (from its plot)",
+        published="near 0 in range, and about 7 bits at 20 items (from its plot), with no validation beyond the range",
+        runs=[runs[m] for m in models],
     )
 lab.finish()
 

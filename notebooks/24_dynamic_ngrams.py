@@ -13,6 +13,7 @@
 budget = "full"  # full | quick: quick trains briefly and judges no claim
 retrain = False  # ignore the stored runs
 out = "out"  # where figures and tables go, from the project's root
+seeds = 1  # 1 to 100: for the LSTM controller of the paper's size, which the claims are judged on
 sequences = 96000  # 32 to 10000000: for each NTM of the paper's size
 small_sequences = 640000  # 32 to 10000000: for our smaller NTM
 lstm_sequences = 1000000  # 32 to 10000000
@@ -31,6 +32,17 @@ from narith.lab import plots, show_source
 from narith.tasks import DynamicNGrams, tensors
 
 lab = Lab("24_dynamic_ngrams", globals())
+size = lab.budget(
+    full=dict(
+        seeds=seeds,
+        ntm=sequences,
+        small=small_sequences,
+        lstm=lstm_sequences,
+        paper=paper_sequences,
+        checks=50,
+    ),
+    quick=dict(seeds=1, ntm=1500, small=12800, lstm=3200, paper=0, checks=10),
+)
 
 # %% [markdown]
 # ## The task, and the best that can be done
@@ -78,16 +90,15 @@ small = dict(
     bias={"erase": -4},
 )
 
-training = dict(lr=6e-3, cooldown=0.7, checks=lab.budget(50, 10))
+training = dict(lr=6e-3, cooldown=0.7, checks=size["checks"])
+tilted = table | dict(bias=tilt)
 recipes = [
-    make.ours(m, lab.budget(sequences, 1500), table | dict(bias=tilt), **training)
-    for m in ["ntm-ff", "ntm-lstm"]
+    make.ours("ntm-ff", size["ntm"], tilted, **training),
+    make.ours("ntm-lstm", size["ntm"], tilted, seeds=size["seeds"], **training),
+    make.ours("ntm-lstm small", size["small"], table | small, **training),
 ]
-recipes += [
-    make.ours("ntm-lstm small", lab.budget(small_sequences, 12800), table | small, **training)
-]
-recipes += [make.lstm(lab.budget(lstm_sequences, 3200), hidden=128)]
-if lab.budget(paper_sequences, 0):
+recipes += [make.lstm(size["lstm"], hidden=128)]
+if size["paper"]:
     recipes += [make.paper(m, paper_sequences, {}, lr=3e-5) for m in ["ntm-ff", "ntm-lstm"]]
 runs = lab.train(recipes, prefix="dynamic ngrams")
 
@@ -104,25 +115,16 @@ def optimum(batches):
 
 
 floor = optimum(map(tensors, task.held_out()["in range"])).mean()
-fig, ((ax,),) = plots.panels(1, 1, (6, 3.4))
-for m, run in runs.items():
-    plots.curves(ax, run.examples, run.curves["in range"] - floor, m)
-ax.set(
-    xscale="log",
-    yscale="log",
-    xlabel="sequences seen",
-    ylabel=f"bits above the optimum of {floor:.1f}",
-)
-plots.legend_below(fig, 4)
-lab.figure("learning_curves", fig)
+lab.figure("learning_curves", turing.learning_curves(runs, floor=0.01, optimum=floor))
 lab.table("training", turing.training_table(runs))
 
 # %% [markdown]
-# On 1,000 fresh sequences:
+# On 1,000 fresh sequences. The cost and the standard error are those of each model's median seed.
 
 # %%
 test = DynamicNGrams(test_length)
-cost = {m: lab.test(run, test)["cost"][run.best] for m, run in runs.items()}
+each_seed = {m: lab.test(run, test)["cost"] for m, run in runs.items()}
+cost = {m: costs[costs.mean(1).argsort()[len(costs) // 2]] for m, costs in each_seed.items()}
 optimal = optimum(test.test_set(len(cost["lstm"])))
 
 
@@ -132,10 +134,17 @@ def difference(a, b):
 
 
 excess = {m: difference(cost[m], optimal) for m in runs}
-rows = [(m, f"{cost[m].mean():.1f}", *excess[m]) for m in runs] + [
-    ("optimal", f"{optimal.mean():.1f}", 0.0, 0.0)
+rows = [
+    {
+        "model": m,
+        "cost, bits": f"{cost[m].mean():.1f}",
+        "excess, each seed": turing.each_seed((each_seed[m] - optimal).mean(1)),
+        "standard error": excess[m][1],
+    }
+    for m in runs
 ]
-lab.table("excess", pd.DataFrame(rows, columns=["model", "cost, bits", "excess", "standard error"]))
+lab.table("excess", pd.DataFrame(rows))
+print(f"The optimal estimator costs {optimal.mean():.1f} bits")
 
 # %% [markdown]
 # ### One sequence (Figure 14)
@@ -162,28 +171,58 @@ lab.figure("predictions", fig)
 # %% [markdown]
 # ### Does it count by context? (Figure 15)
 #
-# Counting by context means coming back to the same place in memory when a context recurs. The table
-# compares each step's most heavily read row between steps with equal contexts, and between shuffled steps.
-
-# %%
-lab.figure("memory_trace", turing.memory_trace(runs["ntm-lstm small"], shown[:, :70]))
+# Counting by context means coming back to the same place in memory when a context recurs. Here is the row that
+# is read most heavily at each step of the sequence above. The six commonest contexts have a colour each.
 
 
 # %%
-def same_row(run):
-    """How often two steps read the same row: when their contexts are equal, and when shuffled."""
-    rows, contexts = turing.traced(run, x).w_read[:, 4:, 0].argmax(-1), task.contexts(x)[:, 4:]
-    pairs = (contexts[:, :, None] == contexts[:, None, :]).tril(-1)
+def rows_read(ntm, x):
+    """As (sequences, time), from the first step that has a whole context."""
+    return ntm.double().trace(x).w_read[:, 4:, 0].argmax(-1)
+
+
+contexts = task.contexts(x)[:, 4:]
+commonest = contexts[typical].bincount().argsort(descending=True, stable=True)[:6]
+fig, (axes,) = plots.panels(1, 2, (4.5, 2.8))
+for ax, m in zip(axes, ["ntm-lstm", "ntm-lstm small"], strict=True):
+    read = rows_read(runs[m].model(), shown)[0]
+    time = torch.arange(len(read)) + 4
+    ax.plot(time, read, ".", color="#CCCCCC", markersize=3, label="other")
+    for context in commonest.tolist():
+        at = contexts[typical] == context
+        ax.plot(time[at], read[at], "o", markersize=3.5, label=f"{context:05b}"[::-1])
+    ax.set(title=m, xlabel="time", ylabel="row read")
+plots.legend_below(fig, 7)
+lab.figure("memory_trace", fig)
+
+# %% [markdown]
+# To put a number on it, we ask how often two steps with equal contexts read the same row, and how often they
+# would with the steps shuffled. A perfect counter, which has a row for each context, is the control.
+#
+# We first pooled such pairs of steps over all twenty sequences. But a sequence that is stuck on one context has
+# by far the most pairs, and shuffling changes nothing there. So even the perfect counter failed to double
+# its shuffled score. We now take the share in each sequence, and then the mean.
+
+
+# %%
+def same_row(rows):
+    equal = (contexts[:, :, None] == contexts[:, None, :]).tril(-1)
     shuffled = torch.tensor(np.random.default_rng(0).permuted(rows.numpy(), axis=1))
-    return [
-        (r[:, :, None] == r[:, None, :])[pairs].double().mean().item() for r in (rows, shuffled)
-    ]
+    shares = {}
+    for name, r in {"same context": rows, "shuffled": shuffled}.items():
+        hits, pairs = (equal & (r[:, :, None] == r[:, None, :])).sum((1, 2)), equal.sum((1, 2))
+        shares[name] = (hits.double() / pairs).mean().item()
+        shares[f"{name}, pooled"] = hits.sum().item() / pairs.sum().item()
+    return shares
 
 
-reuse = {m: same_row(runs[m]) for m in runs if m != "lstm"}
-lab.table(
-    "same_row", pd.DataFrame(reuse, index=["same context", "shuffled"]).T.rename_axis("model")
-)
+by_seed = {
+    m: pd.DataFrame(same_row(rows_read(ntm, x)) for ntm in runs[m].models())
+    for m in runs
+    if m != "lstm"
+}
+reuse = {m: each.median() for m, each in by_seed.items()} | {"perfect counter": same_row(contexts)}
+lab.table("same_row", pd.DataFrame(reuse).T.rename_axis("model"))
 
 # %% [markdown]
 # ## Verdicts
@@ -192,41 +231,54 @@ lab.table(
 # did better on validation.
 #
 # The NTM learns faster, and our small one ends ahead. The one of the paper's size trails the LSTM, but on
-# a tenth of its sequences, so that claim stays open. Equal contexts do
-# nearly always read the same row. Yet many sequences dwell on one or two contexts, so chance is high
-# as well, and the rule's factor of two is not met.
+# a tenth of its sequences, so that claim stays open. Equal contexts nearly always read the same row.
 
 # %%
+lab.assume(
+    seeds=1,
+    sequences=96000,
+    small_sequences=640000,
+    lstm_sequences=1000000,
+    paper_sequences=...,
+    test_length=200,
+)
 for recipe, pair in turing.by_recipe(runs).items():
     m = min(pair, key=lambda m: runs[m].merit)
     (lead, error), (gap, gap_error) = difference(cost["lstm"], cost[m]), excess[m]
     behind, ahead = ("lstm", m) if lead > 0 else (m, "lstm")
     unfair = runs[behind].examples[-1] < runs[ahead].examples[-1]
+    between = turing.decided(lead > 2 * error and gap > 2 * gap_error, [runs[m], runs["lstm"]])
     lab.claim(
         "N10",
         "On N-grams the NTM is slightly ahead of LSTM, and short of the optimum",
-        "inconclusive" if unfair else lead > 2 * error and gap > 2 * gap_error,
+        "inconclusive" if unfair else between,
         ours=f"{m} leads LSTM by {lead:.2f} +- {error:.2f} bits, and trails the optimum by {gap:.2f} +- {gap_error:.2f}",
         recipe=recipe,
         published="optimum 133, NTMs 133.5 to 134, LSTM 136 (from its plot)",
+        runs=[runs[m], runs["lstm"]],
     )
+    share, passing = reuse[m], by_seed[m]["same context"] > 2 * by_seed[m]["shuffled"]
     lab.claim(
         "N11",
         "It counts by context in memory",
-        reuse[m][0] > 2 * reuse[m][1],
-        ours=f"{m} reads the same row for {reuse[m][0]:.0%} of equal contexts, against {reuse[m][1]:.0%} shuffled",
+        turing.decided(share["same context"] > 2 * share["shuffled"], [runs[m]]),
+        first_rule=share["same context, pooled"] > 2 * share["shuffled, pooled"],
+        ours=f"{m} reads the same row for {share['same context']:.0%} of equal contexts, against "
+        f"{share['shuffled']:.0%} shuffled. True of {passing.sum()} of {len(passing)} seeds",
         recipe=recipe,
         published="shown for one sequence",
+        runs=[runs[m]],
     )
 
-m = min(reuse, key=lambda m: runs[m].merit)
+above = {m: (each_seed[m] - optimal).mean(1) for m in ["ntm-lstm", "ntm-lstm small"]}
 lab.claim(
     "O6",
     "An NTM comes within 0.5 bits of the optimal N-gram estimator",
-    "beaten" if excess[m][0] < 0.5 else "fails",
-    ours=f"{m}: {excess[m][0]:.2f} +- {excess[m][1]:.2f} bits",
+    turing.decided("new" if np.median(above["ntm-lstm"]) < 0.5 else "fails", [runs["ntm-lstm"]]),
+    ours="; ".join(f"{m} {turing.median_and_best(bits, runs[m])}" for m, bits in above.items()),
     recipe="ours",
-    published="about 0.5 to 1 bit (from its plot)",
+    published="about 0.5 to 1 bit (from its plot), with untilted heads",
+    runs=[runs[m] for m in above],
 )
 lab.finish()
 

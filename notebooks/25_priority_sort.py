@@ -33,6 +33,12 @@ from narith.lab import plots, show_source
 from narith.tasks import PrioritySort
 
 lab = Lab("25_priority_sort", globals())
+size = lab.budget(
+    full=dict(
+        seeds=small_seeds, most=np.inf, lstm=lstm_sequences, paper=paper_sequences, checks=100
+    ),
+    quick=dict(seeds=1, most=32000, lstm=16000, paper=0, checks=10),
+)
 
 # %% [markdown]
 # ## The task (the paper's Figure 16)
@@ -73,7 +79,7 @@ def make(total):
 gain = (1,) * 8 + (3, 1)
 tilt = {"read gate": -2, "read gamma": 2, "write gate": -2, "write on": 2, "write gamma": 2}
 aids = dict(gain=gain, scale={"beta": 10}, bias=tilt)
-training = dict(cooldown=0.7, rewind=2, checks=lab.budget(100, 10))
+training = dict(cooldown=0.7, rewind=2, checks=size["checks"])
 models = {
     # label: sizes, sequences, learning rate
     "ntm-ff": (dict(heads=8, hidden=512), sequences, 1e-3),
@@ -81,16 +87,16 @@ models = {
     "ntm-ff small": (dict(heads=2, hidden=128, rows=32), small_sequences * 8 // 5, 2e-3),
     "ntm-lstm small": (dict(heads=2, hidden=64, rows=32), small_sequences, 2e-3),
 }
-seeds = {"ntm-ff small": lab.budget(small_seeds, 1)}
+seeds = {"ntm-ff small": size["seeds"]}
 recipes = [
     make(total).ours(
-        m, lab.budget(total, 32000), sizes | aids, lr=lr, seeds=seeds.get(m, 1), **training
+        m, min(total, size["most"]), sizes | aids, lr=lr, seeds=seeds.get(m, 1), **training
     )
     for m, (sizes, total, lr) in models.items()
     if "small" in m or not lab.quick
 ]
-recipes += [make(lstm_sequences).lstm(lab.budget(lstm_sequences, 16000), hidden=128, gain=gain)]
-if lab.budget(paper_sequences, 0):
+recipes += [make(lstm_sequences).lstm(size["lstm"], hidden=128, gain=gain)]
+if size["paper"]:
     plain = RecipeBook("priority sort", task)
     recipes += [
         plain.paper(m, paper_sequences, models[m][0], lr=3e-5) for m in ["ntm-ff", "ntm-lstm"]
@@ -109,14 +115,18 @@ lab.figure("learning_curves", turing.learning_curves(runs, floor=0.1))
 
 each_seed = {m: lab.test(run, PrioritySort(test_items)) for m, run in runs.items()}
 found = {m: {name: v[runs[m].best] for name, v in each_seed[m].items()} for m in runs}
-cost = {m: found[m]["cost"].mean() for m in runs}
+costs = {m: each_seed[m]["cost"].mean(1) for m in runs}
+cost = {m: np.median(costs[m]) for m in runs}
 table = turing.training_table(runs).set_index("model")
 table["test cost, each seed"] = {
     m: " ".join(f"{v:.3g}" for v in each_seed[m]["cost"].mean(1)) for m in runs
 }
-table["best on validation"] = cost
-table["standard error"] = {m: found[m]["cost"].std() / np.sqrt(found[m]["cost"].size) for m in runs}
-table["wrong bits of 128"] = {m: found[m]["wrong bits"].mean() for m in runs}
+table["median"] = cost
+table["best on validation"] = {m: costs[m][runs[m].best] for m in runs}
+table["its standard error"] = {
+    m: found[m]["cost"].std() / np.sqrt(found[m]["cost"].size) for m in runs
+}
+table["its wrong bits of 128"] = {m: found[m]["wrong bits"].mean() for m in runs}
 lab.table("results", table)
 
 # %% [markdown]
@@ -141,6 +151,8 @@ def r_squared(cause, rows):
 
 
 written = {m: written_rows(run) for m, run in runs.items() if m != "lstm"}
+ideal = ((priority.numpy() + 1) * 63.5).round()  # the paper's mechanism, on 128 rows
+print(f"A head that writes by priority has R^2 = {r_squared(priority.numpy(), ideal):.3f}")
 causes = {"priority": priority.numpy(), "time": np.tile(np.arange(20), (len(x), 1))}
 fit = {
     m: {c: [r_squared(causes[c], head) for head in np.moveaxis(written[m], -1, 0)] for c in causes}
@@ -177,44 +189,65 @@ lab.figure("memory_trace", turing.memory_trace(runs[chosen], x[:1], head=int(sha
 # ## Verdicts
 #
 # The feed-forward NTM is far ahead of the LSTM. The stalled NTM is one seed with a quarter of the
-# paper's sequences, which is too little to refute the claim. The verdict on write location is about
-# our recipe: it shows that the paper's mechanism is not needed, not that its model did otherwise.
+# paper's sequences, which is too little to refute the claim.
+#
+# We first ruled that the claim on write location fails. But our recipe tilts the write heads to walk the
+# tape, and one of the two models never learned. That shows only that the paper's mechanism is not needed.
+# The claim is now judged on untilted heads that learned to sort, and we have trained none.
+#
 # Two of our small feed-forward NTM's three seeds get under 2 bits, and the third stalls far above.
 
 # %%
+lab.assume(
+    sequences=250000,
+    small_sequences=500000,
+    small_seeds=3,
+    lstm_sequences=1000000,
+    paper_sequences=...,
+    curriculum=100000,
+    test_items=20,
+)
 for recipe, pair in turing.by_recipe(runs).items():
+    behind = [m for m in pair if cost[m] >= cost["lstm"] / 2]
+    if any(runs[m].examples[-1] < runs["lstm"].examples[-1] for m in behind):
+        verdict = "inconclusive"  # with as many sequences as the LSTM, it might yet get ahead
+    else:
+        verdict = turing.decided(not behind, [runs[m] for m in pair])
     lab.claim(
         "N12",
         "Both NTMs sort much better than LSTM",
-        all(cost[m] < cost["lstm"] / 2 for m in pair)
-        or (
-            "fails"
-            if all(runs[m].examples[-1] >= runs["lstm"].examples[-1] for m in pair)
-            else "inconclusive"
-        ),
+        verdict,
         ours="; ".join(f"{m} {cost[m]:.3g} bits" for m in [*pair, "lstm"]),
         recipe=recipe,
         published="NTMs 18 to 20 bits; LSTM 58 (from its plot)",
+        runs=[runs[m] for m in [*pair, "lstm"]],
     )
+    linear = [m for m in pair if max(fit[m]["priority"]) > 0.8]
+    # Only the paper's recipe leaves the heads untilted.
+    learners = [m for m in pair if recipe == "paper" and m not in behind]
+    verdict = turing.decided(any(m in linear for m in learners), [runs[m] for m in learners])
     lab.claim(
         "N13",
         "Write location is linear in priority",
-        any(max(fit[m]["priority"]) > 0.8 for m in pair),
+        verdict if learners else "inconclusive",
+        first_rule=bool(linear),
         ours="best R^2 of any write head: "
         + "; ".join(f"{m} {max(fit[m]['priority']):.2f}" for m in pair),
         recipe=recipe,
         published="shown for one sequence",
+        runs=[runs[m] for m in pair],
     )
 
-kinds = [[m for m in written if m.split()[0] == kind] for kind in ("ntm-ff", "ntm-lstm")]
-shipped = sorted((min(models, key=lambda m: runs[m].merit) for models in kinds), key=cost.get)
+small = sorted(["ntm-ff small", "ntm-lstm small"], key=cost.get)
+met = cost[small[0]] < 2 and cost[small[1]] < 18
 lab.claim(
     "O7",
     "One NTM sorts at under 2 bits, and the other controller at under 18",
-    "beaten" if cost[shipped[0]] < 2 and cost[shipped[1]] < 18 else "fails",
-    ours="; ".join(f"{m} {cost[m]:.3g} bits" for m in shipped),
+    turing.decided("new" if met else "fails", [runs[m] for m in small]),
+    ours="; ".join(f"{m} {turing.median_and_best(costs[m], runs[m])}" for m in small),
     recipe="ours",
-    published="18 to 20 bits (from its plot)",
+    published="18 to 20 bits (from its plot), with larger models and no curriculum",
+    runs=[runs[m] for m in small],
 )
 lab.finish()
 

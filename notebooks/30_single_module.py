@@ -20,13 +20,14 @@ import pandas as pd
 import torch
 
 from narith import NAC, NALU, NAU, NMRU, NMU, NPU, Lab, NACStar, RealNPU, benchmarks, iNALU
-from narith.benchmarks import WORDS, agrees, ranges, rate, summary, threshold
+from narith.benchmarks import WORDS, agrees, p_value, ranges, rate, summary, threshold
 from narith.experiments.recovery import solve_seed
 from narith.lab import plots, show, show_source
 from narith.models import Unit, uniform
 
 lab = Lab("30_single_module", globals())
-seeds, steps = lab.budget(seeds, 2), lab.budget(steps, 1000)
+size = lab.budget(full=dict(seeds=seeds, steps=steps), quick=dict(seeds=2, steps=1000))
+most_units, solve_seeds = lab.budget(full=(None, seeds), quick=(1, 1))
 
 # %% [markdown]
 # ## The protocol
@@ -40,7 +41,7 @@ seeds, steps = lab.budget(seeds, 2), lab.budget(steps, 1000)
 
 # %%
 show_source(threshold)
-late, early = (steps * 4 // 10, steps * 7 // 10), (0, steps * 4 // 10)
+late, early = (size["steps"] * 4 // 10, size["steps"] * 7 // 10), (0, size["steps"] * 4 // 10)
 
 
 def training(operation):
@@ -49,7 +50,9 @@ def training(operation):
         "NAU": dict(penalty=0.01, ramp=late),
         "NMU": dict(penalty=10, ramp=late),
         "NMRU": dict(lr=1e-2, clip_norm=1, penalty=10, ramp=late),
-        "iNALU": dict(clip_value=0.1, penalty=0.05, ramp=(steps // 5, steps // 5 + 1)),
+        "iNALU": dict(
+            clip_value=0.1, penalty=0.05, ramp=(size["steps"] // 5, size["steps"] // 5 + 1)
+        ),
         "NPU": power,
         "RealNPU": power,
     }
@@ -65,9 +68,9 @@ dividers = {
     "iNALU": iNALU,
 }
 units = {"+": adders, "-": adders, "*": {"NMU": NMU} | dividers, "/": dividers}
-units = {op: dict(list(each.items())[: lab.budget(None, 1)]) for op, each in units.items()}
+units = {op: dict(list(each.items())[:most_units]) for op, each in units.items()}
 theirs = pd.concat(
-    benchmarks.single_module(lab, units[op], op, training(op), seeds, steps) for op in units
+    benchmarks.single_module(lab, units[op], op, training(op), **size) for op in units
 )
 
 # %% [markdown]
@@ -82,8 +85,8 @@ show_source(benchmarks.two_sums, benchmarks.draw, solve_seed)
 every = [task for op in units for task in ranges(op)]
 irrelevant = ranges("/", inputs=10)
 solves = lab.study([
-    benchmarks.solved("single solve", every, lab.budget(seeds, 1), rows=256),
-    benchmarks.solved("single solve irrelevant", irrelevant, lab.budget(seeds, 1), rows=256),
+    benchmarks.solved("single solve", every, solve_seeds, rows=256),
+    benchmarks.solved("single solve irrelevant", irrelevant, solve_seeds, rows=256),
 ], prefix="single")  # fmt: skip
 ours = benchmarks.score_solved(solves["solve"], every, threshold).assign(unit="solve")
 results = pd.concat([theirs, ours])
@@ -123,11 +126,13 @@ lab.table("nmu", table)
 
 # %%
 long = {
-    "NMRU": training("/")["NMRU"] | dict(ramp=(steps, steps * 3 // 2)),
+    "NMRU": training("/")["NMRU"] | dict(ramp=(size["steps"], size["steps"] * 3 // 2)),
     "RealNPU": training("/")["RealNPU"],
 }
-chosen = {name: dividers[name] for name in list(long)[: lab.budget(None, 1)]}
-crowded = benchmarks.single_module(lab, chosen, "/", long, seeds, 2 * steps, 10, lambda task: 1e-5)
+chosen = {name: dividers[name] for name in list(long)[:most_units]}
+crowded = benchmarks.single_module(
+    lab, chosen, "/", long, size["seeds"], 2 * size["steps"], 10, lambda task: 1e-5
+)
 ours_crowded = benchmarks.score_solved(solves["solve irrelevant"], irrelevant, lambda task: 1e-5)
 table = crowded.groupby("unit", sort=False).apply(summary)
 table.insert(0, "published %", {"NMRU": 91.6, "RealNPU": 70.2})
@@ -176,47 +181,65 @@ class SigmoidNMU(Unit):
         return a * b
 
 
-mine = benchmarks.single_module(lab, {"SigmoidNMU": SigmoidNMU}, "*", seeds=seeds, steps=steps)
+mine = benchmarks.single_module(lab, {"SigmoidNMU": SigmoidNMU}, "*", **size)
 show(pd.concat([theirs[theirs.operation == "*"], mine]).groupby("unit", sort=False).apply(summary))
 
 # %% [markdown]
 # ## Verdicts
 #
-# A published rate holds if its 95% interval overlaps ours. Our records are over the best that we found published.
+# A published rate holds unless Fisher's test tells it from ours, at $p < 0.05$. Our first rule asked only
+# that the two 95% intervals overlap.
+#
+# `solve` has another protocol, so it beats no published rate. Nor is it the first to succeed everywhere: the
+# NAU and the NMRU above do so with Adam, between them. What is new is one model for all four operations.
 
 # %%
-source = "Mistry et al."
-nau = theirs[(theirs.unit == "NAU") & (theirs.operation == "+")].success
-nmru = crowded[crowded.unit == "NMRU"].success
-matches = [agrees(part.success, published.get(name, 100), 25) for name, part in nmu]
-for claim, holds, found, figure in [
-    ("The NAU adds on every range", agrees(nau, 100, 225), rate(nau), "100%"),
-    (
-        "The NMU's rate of multiplying, by range",
-        all(matches),
-        f"{sum(matches)} of 9 ranges agree",
-        "68% to 100%",
-    ),
-    ("The NMRU divides among irrelevant inputs", agrees(nmru, 91.6, 225), rate(nmru), "91.6%"),
-]:
-    lab.claim("B1", claim, holds, ours=found, recipe="theirs", published=figure, source=source)
+lab.assume(seeds=25, steps=50000)
+
+
+def judge(claim, groups, published):
+    """`groups` has some of our rows, with the published percentage and its number of seeds."""
+    p = min(p_value(rows.success, percent, count) for rows, percent, count in groups)
+    overlap = all(agrees(rows.success, percent, count) for rows, percent, count in groups)
+    together = pd.concat(rows for rows, _, _ in groups)
+    lab.claim(
+        "B1",
+        claim,
+        p >= 0.05,
+        first_rule=overlap,
+        ours=f"{rate(together.success)}; {'least ' * (len(groups) > 1)}p = {p:.2g}",
+        recipe="theirs",
+        published=published,
+        source="Mistry et al.",
+        runs=together.run,
+    )
+
+
+nau = theirs[(theirs.unit == "NAU") & (theirs.operation == "+")]
+judge("The NAU adds on every range", [(nau, 100, 225)], "100%")
+by_range = [(rows, published.get(name, 100), 25) for name, rows in nmu]
+judge("The NMU's rate of multiplying, by range", by_range, "68% to 100%")
+nmru = crowded[crowded.unit == "NMRU"]
+judge("The NMRU divides among irrelevant inputs", [(nmru, 91.6, 225)], "91.6%")
 
 cells = ours.groupby(["operation", "range"]).success.mean()
 lab.claim(
     "O17",
     "solve succeeds in every cell of the single-module benchmark",
-    "beaten" if cells.min() == 1 else "fails",
+    "new" if cells.min() == 1 else "fails",
     ours=f"{(cells == 1).sum()} of {len(cells)} cells at 100%",
     recipe="ours",
-    published="NMU 68% on its worst range",
+    published="by Adam, with a unit chosen for each operation",
+    runs=[solves["solve"]],
 )
 lab.claim(
     "O18",
     "solve divides among eight irrelevant inputs in 99% of runs",
-    "beaten" if ours_crowded.success.mean() >= 0.99 else "fails",
+    "new" if ours_crowded.success.mean() >= 0.99 else "fails",
     ours=rate(ours_crowded.success),
     recipe="ours",
-    published="91.6%",
+    published="91.6%, by Adam with no restarts",
+    runs=[solves["solve irrelevant"]],
 )
 lab.finish()
 

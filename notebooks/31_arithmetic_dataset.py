@@ -25,14 +25,24 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import torch
+from matplotlib.ticker import EngFormatter
 from torch import nn
 
 from narith import NAC, NALU, NAU, NMU, Lab, NACStar, Recipe, benchmarks, require_choice
-from narith.benchmarks import agrees, rate, summary
+from narith.benchmarks import agrees, p_value, rate, summary
 from narith.lab import plots
 from narith.tasks import Slices
 
 lab = Lab("31_arithmetic_dataset", globals())
+small_size = lab.budget(
+    full=dict(seeds=small_seeds, steps=200_000), quick=dict(seeds=5, steps=2000)
+)
+size = lab.budget(full=dict(seeds=seeds, steps=steps), quick=dict(seeds=3, steps=2000))
+solve_size = lab.budget(
+    full=dict(operations=7, seeds=solve_seeds, sweep_points=5, sweep_seeds=5),
+    quick=dict(operations=3, seeds=2, sweep_points=1, sweep_seeds=1),
+)
 layers = {
     "NMU": (NAU, NMU),
     "NALU": (NALU, NALU),
@@ -60,11 +70,10 @@ def stack(name, inputs):
 # %%
 small = Slices("*", inputs=4, a=(0, 2), b=(0, 4))
 published = {"NMU": (94, 1.4e4, 2.6e-8), "NALU": (26, 7.0e4, 9.2e-6), "NAC*": (13, 5.5e4, 7.5e-6)}
-size = dict(steps=lab.budget(200_000, 2000), seeds=lab.budget(small_seeds, 5))
-runs = lab.train(
-    (Recipe(f"ten {m}", partial(stack, m, 4), small, **size) for m in published), "ten"
+small_runs = lab.train(
+    (Recipe(f"ten {m}", partial(stack, m, 4), small, **small_size) for m in published), "ten"
 )
-ten = {m: benchmarks.score(run, [small], lambda task: 2.16e-6) for m, run in runs.items()}
+ten = {m: benchmarks.score(run, [small], lambda task: 2.16e-6) for m, run in small_runs.items()}
 
 
 def beside(scores, published):
@@ -77,6 +86,26 @@ def beside(scores, published):
 
 
 lab.table("ten_parameters", beside(ten, published))
+
+# %% [markdown]
+# The NMU and the NALU replicate. Our NAC* succeeds twice as often as theirs.
+#
+# This is also the kind of task from which the thesis takes its claim that the NALU's gate settles almost at
+# random. The first layer should add, with its gates at 1, and the second multiply, with its gate at 0. As in
+# `11_units`, a gate is astray when its mean is more than 0.1 from that.
+
+
+# %%
+@torch.no_grad()
+def has_a_gate_astray(model):
+    first, second = model.double()
+    x = torch.tensor(small.sample(np.random.default_rng(0), 1000)[0]).double()
+    adding, multiplying = first.gate(x).mean(0), second.gate(first(x)).mean(0)
+    return bool((adding < 0.9).any() or (multiplying > 0.1).any())
+
+
+astray = [has_a_gate_astray(model) for model in small_runs["NALU"].models()]
+print(f"{sum(astray)} of {len(astray)} NALU seeds have a gate astray")
 
 # %% [markdown]
 # ## A hundred inputs
@@ -116,13 +145,13 @@ def limit(task):
 def recipe(cell):
     require_choice("cell", cell, table_2)
     model, operation = cell.split()
-    adding, most = model in ("NAU", "NAC"), lab.budget(steps, 2000)
+    adding, most = model in ("NAU", "NAC"), size["steps"]
     return Recipe(
         f"hundred {model} {benchmarks.WORDS.get(operation, operation)}",
         partial(stack, model, 100),
         large(operation),
         steps=most,
-        seeds=lab.budget(seeds, 3),
+        seeds=size["seeds"],
         checks=max(most // (1000 if adding else 25_000), 2),
         stop_below=thresholds[operation] / 1000,
         **(
@@ -145,6 +174,7 @@ for ax, (cell, run) in zip(axes, runs.items(), strict=True):
     plots.curves(ax, run.steps, run.curves["test"], cell.split()[0])
     ax.axhline(thresholds[cell.split()[1]], color="black", linestyle=":", label="threshold")
     ax.set(title=cell, xlabel="step", yscale="log")
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
 axes[0].set_ylabel("test MSE: median and range")
 plots.legend_below(fig)
 lab.figure("learning_curves", fig)
@@ -177,15 +207,16 @@ records = {
     "square": (large("square"), 100, 100),
     "* on [1.1, 1.2]": (replace(large("*"), train=(1.1, 1.2), test=(1.2, 6)), 0, 95),
 }
-records = dict(list(records.items())[: lab.budget(None, 3)])
+records = dict(list(records.items())[: solve_size["operations"]])
 tasks = [task for task, _, _ in records.values()]
 studies = [
-    benchmarks.solved(f"hundred solve {i}", [task], lab.budget(solve_seeds, 2), rows=1024)
+    benchmarks.solved(f"hundred solve {i}", [task], solve_size["seeds"], rows=1024)
     for i, task in enumerate(tasks)
 ]
+solve_runs = dict(zip(records, lab.study(studies).values(), strict=True))
 solved = {
-    name: benchmarks.score_solved(run, [task], limit)
-    for name, task, run in zip(records, tasks, lab.study(studies).values(), strict=True)
+    name: benchmarks.score_solved(run, [records[name][0]], limit)
+    for name, run in solve_runs.items()
 }
 rows = [
     (
@@ -220,12 +251,12 @@ lab.table("records", pd.DataFrame(rows, columns=columns))
 sweeps = {"rows": [128, 256, 384, 512, 1024], "noise": [1e-4, 1e-3, 1e-2, 3e-2, 1e-1]}
 fig, (axes,) = plots.panels(1, 2, (3.8, 2.8), sharey=True)
 for ax, (setting, values) in zip(axes, sweeps.items(), strict=True):
-    values = values[-lab.budget(5, 1) :]
+    values = values[-solve_size["sweep_points"] :]
     sweep = lab.study(
         benchmarks.solved(
             f"hundred {setting} {v}",
             [large("*")],
-            lab.budget(5, 1),
+            solve_size["sweep_seeds"],
             **{"rows": 1024, "rounds": 6, setting: v},
         )
         for v in values
@@ -247,34 +278,56 @@ lab.figure("degradation", fig)
 #
 # ## Verdicts
 #
-# A published rate holds if its 95% interval overlaps ours. Our records are over the best that we found published.
+# A published rate holds unless Fisher's test tells it from ours, at $p < 0.05$. Our first rule asked only
+# that the two 95% intervals overlap, which let the NAC* pass. `solve` has another protocol, so its results
+# are new ones, and beat no published rate.
 
 # %%
-for id, task, scores, figures in (
-    ("B2", "ten parameters", ten, published),
-    ("B3", "100 inputs", hundred, table_2),
-):
-    for name, each in scores.items():
-        lab.claim(
-            id,
-            f"Success rate on {task}: {name}",
-            agrees(each.success, figures[name][0], 100),
-            ours=rate(each.success),
-            recipe="theirs",
-            published=f"{figures[name][0]}%",
-            source="Madsen and Johansen 2020",
-        )
+lab.assume(small_seeds=100, seeds=25, steps=5000000, cells=..., solve_seeds=100)
+
+
+def judge(id, claim, successes, percent, run):
+    p = p_value(successes, percent, count=100)
+    lab.claim(
+        id,
+        claim,
+        p >= 0.05,
+        first_rule=agrees(successes, percent, count=100),
+        ours=f"{rate(successes)}; p = {p:.2g}",
+        recipe="theirs",
+        published=f"{percent}%",
+        source="Madsen and Johansen 2020",
+        runs=[run],
+    )
+
+
+for m, run in small_runs.items():
+    judge("B2", f"Success rate on ten parameters: {m}", ten[m].success, published[m][0], run)
+for cell, run in runs.items():
+    judge("B3", f"Success rate on 100 inputs: {cell}", hundred[cell].success, table_2[cell][0], run)
+lab.claim(
+    "T9",
+    "NALU's gate settles almost at random",
+    np.mean(astray) >= 0.25,
+    ours=f"{rate(astray)} of {len(astray)} seeds have a gate off the right path",
+    recipe="Madsen and Johansen's: two layers",
+    runs=[small_runs["NALU"]],
+)
 for name, each in solved.items():
     _, best, target = records[name]
-    met = 100 * each.success.mean() >= target and (name != "*" or each.seconds.median() < 2)
+    claim = f"solve learns {name} from 100 inputs in {target}% of seeds"
+    met = 100 * each.success.mean() >= target
+    if name == "*":
+        claim += ", in a median under 2 s"
+        met = met and each.seconds.median() < 2
     lab.claim(
         "O19",
-        f"solve learns {name} from 100 inputs in {target}% of seeds"
-        + ", in a median under 2 s" * (name == "*"),
-        ("beaten" if best < 100 else "new") if met else "fails",
+        claim,
+        "new" if met else "fails",
         ours=f"{each.success.sum()} of {len(each)}, in a median {each.seconds.median():.1f} s",
         recipe="ours",
-        published=f"{best}%",
+        published=f"{best}%, by Adam with no restarts",
+        runs=[solve_runs[name]],
     )
 lab.finish()
 

@@ -37,6 +37,7 @@ from narith.models import flatten, unflatten
 from narith.tasks import Task
 
 lab = Lab("32_power_units", globals())
+size = lab.budget(full=dict(seeds=seeds, steps=steps), quick=dict(seeds=3, steps=1000))
 
 # %% [markdown]
 # ## Four operations at once
@@ -69,10 +70,10 @@ models = {
         nn.Linear(2, 10), nn.Sigmoid(), nn.Linear(10, 10), nn.Sigmoid(), nn.Linear(10, 4)
     ),
 }
-size = dict(
-    steps=lab.budget(steps, 1000), seeds=lab.budget(seeds, 3), batch=100, lr=0.005, checks=20
+adam = dict(batch=100, lr=0.005, checks=20)
+runs = lab.train(
+    (Recipe(f"four {m}", models[m], Four(), **size, **adam) for m in models), prefix="four"
 )
-runs = lab.train((Recipe(f"four {m}", models[m], Four(), **size) for m in models), prefix="four")
 data = Four().sample(np.random.default_rng(0), 100)
 (ours,) = lab.study([recovery.study("four", models["RealNPU"], data, lab.budget(5, 1))]).values()
 fitted = {m: run.models() for m, run in runs.items()} | {
@@ -271,6 +272,7 @@ lab.table("sir_solve", found)
 # %%
 medians = pd.DataFrame({m: errors[m].median() for m in models})
 winners = medians.idxmin(axis=1)[["x / y", "sqrt(x)"]]
+lab.assume(seeds=20, steps=20000, sir_seeds=5, sir_steps=3000, sir_l1=[0.1, 1.0])
 lab.claim(
     "B4",
     "A power unit extrapolates division and the root best",
@@ -279,15 +281,17 @@ lab.claim(
     recipe="theirs",
     published="RealNPU 0.085 and 0.004",
     source="Heim et al. 2020",
+    runs=runs.values(),
 )
 exact = (found["largest error of an exponent"] <= 0.01) & (found["terms (truly 6)"] == 6)
 lab.claim(
     "O21",
     "solve finds the SIR exponents within 0.01, with no spurious term",
-    "beaten" if exact.mean() > 0.5 else "fails",
+    "new" if exact.mean() > 0.5 else "fails",
     ours=f"{exact.sum()} of {len(exact)} seeds",
     recipe="ours",
-    published="0.57 and 0.62 in the best of 100 runs",
+    published="0.57 and 0.62 in the best of 100 runs, by gradient descent on whole trajectories",
+    runs=[flows],
 )
 lab.finish()
 

@@ -209,6 +209,7 @@ lab.table(
 mine = results[results.method == "narith"]
 targets = {("Feynman", 0): (0.87, "PySR 72.8%"), ("Feynman", 0.01): (0.75, "PySR 68.5%")}
 targets["Nguyen", 0] = (1, "not found for this subset")
+lab.assume(noises=..., rows=10000, operon_seconds=...)
 for (suite, noise), part in mine.groupby(["suite", "noise"]):
     if (suite, noise) in targets:
         share, published = targets[suite, noise]

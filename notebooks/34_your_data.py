@@ -100,6 +100,7 @@ else:
 
 # %%
 exponents = [power.exp for power in kepler.sympy().args if power.is_Pow]
+lab.assume(file=..., target=..., inputs=...)
 lab.claim(
     "O13",
     "Kepler's exponent is found exactly from nine planets",

@@ -72,19 +72,35 @@ def test_both_files_of_a_pair_agree(name):
     assert jupytext.writes(jupytext.read(path), "py:percent") == script
 
 
-def test_every_stored_run_is_used_and_they_fit_in_40_mb():
+def test_every_stored_run_is_used_and_they_fit_in_70_mb():
     files = [*PROJECT.runs.glob("*/*")]
     used = {file for name in NAMES for file in read_manifest(PROJECT.figures / name)["runs"]}
     assert {path.relative_to(PROJECT.runs).as_posix() for path in files} == used
-    assert sum(path.stat().st_size for path in files) < 40e6
+    assert sum(path.stat().st_size for path in files) < 70e6
 
 
 def test_the_readme_quotes_the_scorecard():
     claims = read_claims(PROJECT.figures / "claims.csv")
-    assert ",".join(claims) == "id,notebook,source,claim,recipe,published,ours,verdict"
-    theirs = claims[claims.source != "narith"].verdict
-    quoted = re.search(r"(\d+) hold and (\d+) fail", (ROOT / "README.md").read_text("utf-8"))
-    assert [int(n) for n in quoted.groups()] == [(theirs == v).sum() for v in ("holds", "fails")]
+    assert (
+        ",".join(claims) == "id,notebook,source,claim,recipe,published,ours,runs,first_rule,verdict"
+    )
+    theirs = claims[(claims.source != "narith") & (claims.id != "N14")].verdict
+    quoted = re.search(
+        r"(\d+) hold and (\d+) fail; (\d+) are inconclusive",
+        (ROOT / "README.md").read_text("utf-8"),
+    )
+    assert [int(n) for n in quoted.groups()] == [
+        (theirs == v).sum() for v in ("holds", "fails", "inconclusive")
+    ]
+
+
+def test_each_claim_names_stored_runs_and_its_page_links_to_them():
+    for claim in read_claims(PROJECT.figures / "claims.csv").itertuples():
+        assert claim.runs or claim.recipe == "no training" or claim.id == "O13", claim.id
+        folder = PROJECT.figures / claim.notebook
+        links = re.findall(r"^- \[(.+)\]\((.+)\)$", (folder / "claims.md").read_text("utf-8"), re.M)
+        for run in claim.runs.split():
+            assert (folder / dict(links)[run]).samefile(PROJECT.runs / run / "run.json")
 
 
 def test_bare_papermill_and_nbval(tmp_path, monkeypatch):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -59,21 +58,15 @@ class Fit:
         ax.set(title=label, xlabel="x", xlim=(x.min(), x.max()), ylim=(low, high))
 
 
-def picks(fits: Mapping[str, Fit]) -> pd.DataFrame:
-    """Test errors: a row for each way to pick, of every model, a seed from its better half."""
-    halves = []
-    for fit in fits.values():
-        order = fit.run.per_seed("score").argsort(kind="stable")  # by validation
-        half = np.sort(fit.test[order[: (len(order) + 1) // 2]])
-        halves.append(half[:: -(-len(half) // 25)])  # thinned evenly, or there would be billions
-    return pd.DataFrame(product(*halves), columns=list(fits))
+def best(fits: Mapping[str, Fit]) -> pd.Series:
+    """Each model's test error, in the seed that was best on validation."""
+    return pd.Series({label: fit.best_test for label, fit in fits.items()})
 
 
-def verdict(holds: pd.Series) -> str:
-    """On a rule that was applied to `picks`: it takes seven in eight of them to decide."""
-    return (
-        "holds" if holds.mean() >= 7 / 8 else "fails" if holds.mean() <= 1 / 8 else "inconclusive"
-    )
+def by_seed(fits: Mapping[str, Fit]) -> pd.DataFrame:
+    """Test errors, with a column for each model and a row for each seed that all of them have."""
+    count = min(len(fit.test) for fit in fits.values())
+    return pd.DataFrame({label: fit.test[:count] for label, fit in fits.items()})
 
 
 def figure(fits: Mapping[str, Fit], formula: str, points: int = 61) -> Figure:

@@ -13,13 +13,13 @@ from IPython.display import Image, display
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from narith.errors import NarithError
+from narith.errors import NarithError, require_choice
 from narith.files import Project, read_manifest, write
 from narith.lab import edits, parameters
 from narith.lab.display import show
 from narith.lab.outputs import STYLE, Claim, Outputs, read_claims
 from narith.recipe import Recipe
-from narith.runs.record import RecipeRun
+from narith.runs.record import RecipeRun, Run
 from narith.runs.store import P, R, Store
 from narith.runs.studies import Study, StudyRun
 from narith.settings import Settings
@@ -27,6 +27,13 @@ from narith.tasks import SequenceTask
 
 T = TypeVar("T")
 SOURCES = {"T": "Shuhailo 2021", "N": "Graves et al. 2014"}
+Verdict = bool | np.bool_ | str
+
+
+def _in_words(verdict: Verdict) -> str:
+    if isinstance(verdict, str):
+        return verdict
+    return "holds" if verdict else "fails"
 
 
 class Lab:
@@ -37,8 +44,13 @@ class Lab:
         self.name, self.project = name, found or Project.installed()
         self.script = self.project.notebooks / f"{name}.py"
         published = read_manifest(self.project.figures / name)
+        self.assumed: dict[str, Any] = {}
         if self.script.exists():
             parameters.check_namespace(self.script, namespace, published)
+            declared = parameters.declared(self.script).values()
+            self.assumed = {p.name: p.value for p in declared if p.name not in parameters.STANDARD}
+        self.namespace = namespace
+        self.at_start = {name: namespace[name] for name in self.assumed if name in namespace}
         self.quick = namespace.get("budget") == "quick"
         self.settings = settings = Settings.from_environment()
         settings.require_device()
@@ -121,23 +133,65 @@ class Lab:
     def table(self, name: str, frame: pd.DataFrame) -> None:
         show(self.outputs.table(name, frame))
 
+    def assume(self, **values: Any) -> None:
+        """State the parameters that the claims' rules assume; `...` allows any value.
+
+        One that is left out must have its default. One named `*seeds` may also be larger.
+        """
+        for name in values if self.script.exists() else ():
+            require_choice("parameter", name, self.assumed)
+        self.assumed |= values
+
+    def _departures(self) -> list[str]:
+        """The assumptions that are not met, now or when the notebook began."""
+
+        def met(name: str, values: Mapping[str, Any]) -> bool:
+            assumed = self.assumed[name]
+            if assumed is ... or name not in values:
+                return True
+            return values[name] >= assumed if name.endswith("seeds") else values[name] == assumed
+
+        return [
+            f"{name} = {assumed!r}"
+            for name, assumed in self.assumed.items()
+            if not (met(name, self.at_start) and met(name, self.namespace))
+        ]
+
     def claim(
         self,
         id: str,
         claim: str,
-        verdict: bool | np.bool_ | str,
+        verdict: Verdict,
         *,
         ours: str,
         recipe: str,
         published: str = "unavailable",
         source: str = "narith",
+        runs: Iterable[Run | str] | None = None,
+        first_rule: Verdict = "",
     ) -> None:
-        """Record a verdict: True holds, False fails, or one in words. A quick run judges none."""
-        if not isinstance(verdict, str):
-            verdict = "holds" if verdict else "fails"
-        source, verdict = SOURCES.get(id[0], source), self.budget(verdict, "not tested")
-        row = Claim(id, self.name, source, claim, recipe, published, ours, verdict)
-        self.outputs.claims[id, claim, recipe] = row
+        """Record a verdict: True holds, False fails, or one in words.
+
+        It rests on `runs`, or their folders' names: by default, on all so far. `first_rule` is the
+        verdict before an amendment. A quick run judges nothing, nor one that breaks `assume`.
+        """
+        if self.quick or self._departures():
+            verdict, first_rule = "not tested", ""
+        if runs is None:
+            runs = [path.parent.name for path in self.store.used]
+        folders = {run if isinstance(run, str) else run.folder.name for run in runs}
+        self.outputs.claims[id, claim, recipe] = Claim(
+            id=id,
+            notebook=self.name,
+            source=SOURCES.get(id[0], source),
+            claim=claim,
+            recipe=recipe,
+            published=published,
+            ours=ours,
+            runs=" ".join(sorted(folders)),
+            first_rule=_in_words(first_rule),
+            verdict=_in_words(verdict),
+        )
 
     def scorecard(self) -> pd.DataFrame:
         """Gather every notebook's claims into claims.csv: from this build, or else as committed."""
@@ -159,4 +213,7 @@ class Lab:
             source = pairs.inputs(pairs.load(self.script))
         claims = self.outputs.finish(runs, {"source": source, **edits.record(self.script)})
         if len(claims):
-            show(claims.drop(columns=["notebook", "source"]))
+            if departures := self._departures():
+                print(f"No claim is tested, as the rules assume {', '.join(departures)}.")
+            filled = claims.loc[:, (claims != "").any()]
+            show(filled.drop(columns=["notebook", "source", "runs"], errors="ignore"))

@@ -29,10 +29,19 @@ class Claim:
     recipe: str
     published: str
     ours: str
+    runs: str  # the folders' names, with spaces between
+    first_rule: str  # the verdict before the rule was amended, if it was
     verdict: str
 
     def __post_init__(self) -> None:
         require_choice("verdict", self.verdict, VERDICTS)
+
+    def as_markdown(self) -> str:
+        """A paragraph that links to each run, from a notebook's folder of figures."""
+        title = f"{self.id}. {self.claim} (recipe: {self.recipe}): {self.verdict}"
+        title, ours = (re.sub(r"([][\\`*_<>&$~#])", r"\\\1", text) for text in (title, self.ours))
+        links = (f"- [{run}](../../notebooks/runs/{run}/run.json)\n" for run in self.runs.split())
+        return f"### {title}\n\nWe found: {ours}\n\n{''.join(links)}"
 
 
 def read_claims(path: Path) -> pd.DataFrame:
@@ -134,6 +143,8 @@ class Outputs:
         claims = pd.DataFrame(map(asdict, self.claims.values()))
         if self.claims:
             self._write("claims.csv", claims.to_csv(index=False, lineterminator="\n").encode())
+            page = "\n".join(claim.as_markdown() for claim in self.claims.values())
+            self._write("claims.md", page.encode())
         for name in self.before["files"].keys() - self.files.keys():
             (self.folder / Path(name).name).unlink(missing_ok=True)
         manifest = {"files": self.files, "looks": self.looks, "runs": runs, **script}

@@ -5,6 +5,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -50,14 +51,17 @@ def legend_below(figure: Figure, columns: int = 5) -> None:
     figure.legend(handles.values(), handles, loc="outside lower center", ncols=columns)
 
 
-def curves(ax: Axes, x: ArrayLike, seeds: ArrayLike, label: str, **overrides: Any) -> None:
-    """The median of (seeds, points), in a band from the best seed to the worst.
+def curves(
+    ax: Axes, x: ArrayLike, seeds: ArrayLike, label: str, band: float = 1, **overrides: Any
+) -> None:
+    """The median of (seeds, points), in a band that holds the share `band` of the seeds.
 
     A seed that has stopped or diverged is NaN, and counts only up to that point.
     """
     y, options = np.ma.masked_invalid(seeds), style(label) | overrides
     if len(y) > 1:
-        ax.fill_between(x, y.min(0), y.max(0), color=options["color"], alpha=0.15, linewidth=0)
+        low, high = pd.DataFrame(y).quantile([0.5 - band / 2, 0.5 + band / 2]).to_numpy()
+        ax.fill_between(x, low, high, color=options["color"], alpha=0.15, linewidth=0)
     ax.plot(x, np.ma.median(y, 0).filled(np.nan), **options)
 
 

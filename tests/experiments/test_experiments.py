@@ -22,7 +22,7 @@ from narith.experiments.digits import mnist
 from narith.runs import identity
 from narith.runs.store import Store
 from narith.settings import Settings
-from narith.tasks import Copy, Each, Slices
+from narith.tasks import Copy, Each, Function, Slices
 from narith.tasks.base import tensors
 
 UNIT = Recipe("unit", lambda: NMU(2, 1), Slices("*"), 50, seeds=2, checks=5)
@@ -155,15 +155,26 @@ def test_a_cluster_gives_the_same_run_and_redoes_a_killed_workers_job(tmp_path):
     torch.testing.assert_close(far.tensors, near.tensors, rtol=0, atol=0)
 
 
-def test_a_verdict_rests_on_the_seeds_that_validated_best():
-    def fit(scores, errors):
-        run = SimpleNamespace(per_seed=lambda field: np.array(scores))
-        return SimpleNamespace(run=run, test=np.array(errors))
+def test_the_best_seed_is_chosen_on_validation_and_not_on_the_test():
+    task = Function(np.square)
 
-    mse = fits.picks({"a": fit([3, 1, 2], [0, 5, 7]), "b": fit([1, 2, 3, 4], [6, 8, 0, 0])})
-    assert mse.to_numpy().tolist() == [[5, 6], [5, 8], [7, 6], [7, 8]]
-    rules = mse.a > 0, mse.a < mse.b, mse.b == 0
-    assert [*map(fits.verdict, rules)] == ["holds", "inconclusive", "fails"]
+    def fit(best, *offsets):
+        def predict(x, rows):
+            return np.stack([x**2 + offset for offset in offsets])
+
+        return fits.Fit(SimpleNamespace(best=best, predict=predict), task, limit=3)
+
+    both = {"a": fit(1, 0, 2, 3), "b": fit(0, 4, 1)}
+    np.testing.assert_allclose(fits.best(both), [4, 16])
+    np.testing.assert_allclose(fits.by_seed(both), [[0, 16], [4, 1]])
+
+
+def test_two_rates_are_compared_by_fishers_test():
+    # Fisher's lady tasting tea: 3 of 4 against 1 of 4 has a two-sided p of 34 / 70.
+    assert benchmarks.p_value([True, True, True, False], 25, 4) == pytest.approx(34 / 70)
+    overlapping = np.arange(100) < 28
+    assert benchmarks.agrees(overlapping, 13, 100)
+    assert benchmarks.p_value(overlapping, 13, 100) < 0.05
 
 
 def test_mnist_is_downloaded_checked_and_cached(tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """The figures and tables that the NTM's experiments share. Runs come labelled by their model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from narith.lab import plots
+from narith.lab.lab import Verdict
 from narith.models.ntm import NTM, Trace
 from narith.runs.record import RecipeRun
 from narith.tasks import SequenceTask
@@ -42,6 +43,11 @@ def by_recipe(runs: Runs) -> dict[str, list[str]]:
     return {recipe: pair for recipe, pair in pairs.items() if set(pair) <= set(runs)}
 
 
+def decided(verdict: Verdict, runs: Iterable[RecipeRun]) -> Verdict:
+    """A verdict takes three seeds of each model."""
+    return verdict if all(len(run.record["seeds"]) >= 3 for run in runs) else "inconclusive"
+
+
 def sequences_until(run: RecipeRun, bits: float) -> Array:
     """For each seed, the sequences seen when its cost in range first fell under `bits`."""
     return np.array(np.where(run.curves["in range"] < bits, run.examples, np.inf).min(1))
@@ -55,17 +61,29 @@ def each_seed(values: Array) -> str:
     return ", ".join(f"{value:.3g}" for value in values)
 
 
-def learning_curves(runs: Runs, floor: float = 1e-3) -> Figure:
-    """Validation cost against sequences seen: on the paper's linear axis, and on a log one."""
-    fig, ((linear, logarithmic),) = plots.panels(1, 2, (4.3, 3.2))
-    for label, run in runs.items():
-        plots.curves(linear, run.examples, run.curves["in range"], label)
-        plots.curves(logarithmic, run.examples, run.curves["in range"].clip(floor), label)
-    linear.set(ylim=(0, None), ylabel="cost, bits a sequence")
-    logarithmic.set(yscale="log", ylabel=f"the same, down to {floor:g}")
-    for ax in (linear, logarithmic):
-        ax.set(xscale="log", xlabel="sequences seen")
-    plots.legend_below(fig, 3 if len(runs) > 5 else 5)
+def median_and_best(values: Array, run: RecipeRun) -> str:
+    best = f"best of {len(values)} on validation {values[run.best]:.3g}"
+    return f"{np.median(values):.3g} ({best})" if len(values) > 1 else f"{values[0]:.3g} (one seed)"
+
+
+def learning_curves(runs: Runs, floor: float = 1e-3, optimum: float = 0) -> Figure:
+    """Validation cost against sequences seen, with a panel for each recipe and for our variants."""
+    groups = {
+        "the paper's models, our recipe": [m for m in runs if m in ("ntm-ff", "ntm-lstm", "lstm")],
+        "the paper's NTMs and recipe": [m for m in runs if m.endswith("paper")],
+    }
+    groups["our variants"] = [m for m in runs if not any(m in g for g in groups.values())]
+    groups = {title: labels for title, labels in groups.items() if labels}
+    fig, (axes,) = plots.panels(1, len(groups), (3.5, 3.4), sharex=True, sharey=True)
+    for ax, (title, labels) in zip(axes, groups.items(), strict=True):
+        for label in labels:
+            # A seed that stopped keeps its last cost: without it, the median would jump back up.
+            cost = pd.DataFrame(runs[label].curves["in range"]).ffill(axis=1) - optimum
+            plots.curves(ax, runs[label].examples, cost.clip(floor), label, 0.5, linestyle="-")
+        ax.set(title=title, xlabel="sequences seen", xscale="log", yscale="log")
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3, columnspacing=0.8)
+    axes[0].set_ylabel(f"bits above the optimum, {optimum:.1f}" if optimum else "bits a sequence")
+    fig.supxlabel(f"Median seed, and middle half of the seeds; floored at {floor:g}", size="small")
     return fig
 
 

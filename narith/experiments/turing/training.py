@@ -30,13 +30,13 @@ class RecipeBook:
             f"{self.name} {label}", self._ntm(label, settings), self.task, steps, **training
         )
 
-    def paper(self, label: str, sequences: int, settings: dict[str, Any], lr: float) -> Recipe:
-        """The paper's RMSProp on one sequence at a time, until the task is solved."""
-        name, model = f"{self.name} {label} paper", self._ntm(label, settings)
-        checks = -(-sequences // 2000)
-        return Recipe(
-            name, model, self.task, sequences, lr=lr, checks=checks, stop_below=0.01, **GRAVES
-        )
+    def paper(
+        self, label: str, sequences: int, settings: dict[str, Any], **training: Any
+    ) -> Recipe:
+        """The paper's RMSProp on one sequence at a time: by default, until the task is solved."""
+        training = GRAVES | dict(checks=-(-sequences // 2000), stop_below=0.01) | training
+        model = self._ntm(label, settings)
+        return Recipe(f"{self.name} {label} paper", model, self.task, sequences, **training)
 
     def lstm(
         self, sequences: int, hidden: int, gain: Sequence[float] = (), **training: Any
