@@ -26,7 +26,6 @@ dependencies:
   - numpy=2.4.6
   - onnx=1.22.0
   - onnxruntime=1.26.0
-  - onnxscript=0.5.6
   - pandas=3.0.6
   - papermill=2.7.0
   - pooch=1.9.0
@@ -43,4 +42,6 @@ dependencies:
   - threadpoolctl=3.7.0
   - torchdiffeq=0.2.2
   - tqdm=4.70.1
-  - pip: ["-e ."] # narith itself, so that this file is all that Binder needs
+  - pip:
+      - onnxscript==0.7.2 # conda-forge's is too old for this torch
+      - -e . # narith itself, so that this file is all that Binder needs

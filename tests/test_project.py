@@ -42,13 +42,14 @@ def test_the_ranges_admit_our_pins_and_colabs_packages():
 
 
 def test_conda_and_pip_pin_the_same_versions():
-    *listed, itself = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
+    *listed, last = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"]
     renamed = {"pytorch-cpu": "torch", "matplotlib-base": "matplotlib"}
     conda = {
         renamed.get(name, name): pin for name, _, pin in (line.partition("=") for line in listed)
     }
-    assert itself == {"pip": ["-e ."]}
-    assert conda == pins() | {"python": "3.11", "pip": "", "cxx-compiler": ""}
+    *by_pip, itself = last["pip"]
+    assert itself == "-e ."
+    assert conda | dict(pin.split("==") for pin in by_pip) == pins() | {"python": "3.11", "pip": "", "cxx-compiler": ""}
 
 
 @pytest.mark.parametrize("name", NAMES)
