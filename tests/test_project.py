@@ -49,7 +49,8 @@ def test_conda_and_pip_pin_the_same_versions():
     }
     *by_pip, itself = last["pip"]
     assert itself == "-e ."
-    assert conda | dict(pin.split("==") for pin in by_pip) == pins() | {"python": "3.11", "pip": "", "cxx-compiler": ""}
+    conda |= dict(pin.split("==") for pin in by_pip)
+    assert conda == pins() | {"python": "3.11", "pip": "", "cxx-compiler": ""}
 
 
 @pytest.mark.parametrize("name", NAMES)

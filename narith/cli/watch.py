@@ -1,6 +1,7 @@
 """Runs in a build's kernel before the first cell, and lists the reader's files that it opens."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,9 @@ LIST = "data-files"
 DATA = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".xls", ".xlsx", ".ods", ".parquet"}
 DATA |= {".feather", ".json", ".jsonl", ".npy", ".npz", ".mat", ".pkl", ".pt", ".png", ".jpg"}
 SOURCE = {".py", ".pyc", ".ipynb", ".md", ".toml"}
-CACHES = ("site-packages", "dist-packages", "__pycache__", "fontlist-", "torchinductor")
+LIBRARIES = re.compile(
+    r"(site|dist)-packages|\.(dist|egg)-info|__pycache__|fontlist-|torchinductor"
+)
 
 
 def start(notebooks: str) -> None:
@@ -27,7 +30,7 @@ def start(notebooks: str) -> None:
     def is_data(path: Path) -> bool:
         if path in made or any(map(path.is_relative_to, ours)):
             return False
-        if path.suffix in SOURCE or any(part.startswith(CACHES) for part in path.parts):
+        if path.suffix in SOURCE or LIBRARIES.search(str(path)):
             return False
         return path.is_relative_to(project.root) or not DATA.isdisjoint(
             suffix.lower() for suffix in path.suffixes

@@ -217,10 +217,15 @@ def test_other_values_are_built_in_out_until_they_are_published(project, refused
 
 @pytest.mark.parametrize(
     ("file", "private"),
-    [("../../mine.csv", True), ("mine.log", True), ("tables/ours.csv", False)],
+    [
+        ("../../mine.csv", True),
+        ("mine.log", True),
+        ("tables/ours.csv", False),
+        ("../../lib.dist-info/entry_points.txt", False),
+    ],
 )
 def test_what_is_drawn_from_a_readers_file_is_built_in_out(project, file, private):
-    Path("notebooks/tables").mkdir()
+    Path("notebooks", file).parent.mkdir(exist_ok=True)
     Path("notebooks", file).write_text("7\n")
     edit(SCRIPT, '50%": [y]', f'50%": [np.loadtxt("{file}").item()]')
     before = contents(project)
