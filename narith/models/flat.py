@@ -8,9 +8,22 @@ from torch import Tensor, nn
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
     """All that a seed decides or training changes: parameters and saved buffers, each once."""
-    saved = model.state_dict()
-    named = [*model.named_parameters(), *model.named_buffers()]
-    return {name: value for name, value in named if name in saved and value.is_floating_point()}
+    named = [*model.named_parameters(), *_saved_buffers(model)]
+    return {name: value for name, value in named if value.is_floating_point() or value.is_complex()}
+
+
+def _saved_buffers(model: nn.Module) -> list[tuple[str, Tensor]]:
+    return [
+        (name, buffer)
+        for name, buffer in model.named_buffers()
+        if name.rpartition(".")[2] not in owner(model, name)._non_persistent_buffers_set
+    ]
+
+
+def dtype_of(model: nn.Module) -> torch.dtype:
+    """The precision of its first weight, in which it is given its inputs."""
+    first = next(iter(weights_of(model).values()), torch.zeros(()))
+    return first.dtype.to_real()
 
 
 def flatten(model: nn.Module) -> Tensor:

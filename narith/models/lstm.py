@@ -1,14 +1,16 @@
 """The NTM paper's baseline: a plain LSTM, with no external memory."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from narith.errors import require_positive
+from narith.models.configured import Configured, gain_of
 
 
-class LSTM(nn.Module):
+class LSTM(Configured):
     """Maps (batch, time, inputs) to logits (batch, time, outputs).
 
     Every layer sees the input and feeds the output, and starts from a learned state: the wiring
@@ -38,6 +40,9 @@ class LSTM(nn.Module):
         self.layers = nn.ModuleList(stack)
         self.first = nn.Parameter(torch.zeros(layers, 2, hidden))
         self.output = nn.Linear(layers * hidden, outputs)
+
+    def configuration(self) -> dict[str, Any]:
+        return {"gain": gain_of(self)}
 
     def forward(self, x: Tensor) -> Tensor:
         x = (x * self.gain).transpose(0, 1)

@@ -1,7 +1,7 @@
 """The Neural Turing Machine of Graves, Wayne and Danihelka (2014): a controller and its heads."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch.nn.functional import softplus
 
 from narith.errors import NarithError, require_choice, require_positive
 from narith.models import memory as mem
+from narith.models.configured import Configured, gain_of
 
 State = tuple[Tensor, ...]
 
@@ -78,7 +79,7 @@ class Trace(NamedTuple):
     w_write: Tensor
 
 
-class NTM(nn.Module):
+class NTM(Configured):
     """Maps (batch, time, inputs) to logits (batch, time, outputs).
 
     `heads` counts pairs of one read and one write head. No weight depends on the number of
@@ -139,6 +140,10 @@ class NTM(nn.Module):
         if memory == "learned":
             self.first_row = nn.Parameter(torch.full((width, 1), 0.01))
         self._tilt(bias or {})
+
+    def configuration(self) -> dict[str, Any]:
+        names = "heads", "rows", "width", "memory", "addressing", "sharpen", "scale"
+        return {name: getattr(self, name) for name in names} | {"gain": gain_of(self)}
 
     def _tilt(self, bias: Mapping[str, float]) -> None:
         reader, writer, erase, _ = self.interface.bias.data.view(self.heads, -1).split(

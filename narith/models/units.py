@@ -20,6 +20,8 @@ from narith.models.numbers import exact
 
 NEGLIGIBLE = 1e-30  # an epsilon this small keeps log 0 finite and changes nothing else
 Symbols = np.ndarray  # of sympy expressions
+Device = torch.device | str | None
+Dtype = torch.dtype | None
 
 # sympy's functions, for each element of an array.
 Exp, Log, Cos = (np.frompyfunc(f, 1, 1) for f in (sympy.exp, sympy.log, sympy.cos))
@@ -52,29 +54,43 @@ def product(W: Tensor, x: Tensor) -> Tensor:
 @cache
 def nac_radius(fan: int) -> float:
     """The r for which W_hat, M_hat ~ U[-r, r] give tanh * sigmoid the Glorot variance 2 / fan."""
-    from scipy.optimize import brentq  # slow to import, and only these two units need it
 
     def variance(r: float) -> float:
         return (1 - math.tanh(r) / r) * (r - math.tanh(r / 2)) / (2 * r)
 
     # The variance never reaches 1/2, so a fan under 5 has no solution.
-    return float(brentq(lambda r: max(fan, 5) * variance(r) - 2, 1e-4, 100))
+    low, high = 1e-4, 100.0
+    for _ in range(60):  # bisection
+        r = (low + high) / 2
+        low, high = (r, high) if variance(r) < 2 / max(fan, 5) else (low, r)
+    return r
 
 
 class Unit(nn.Module):
     """What the units share: two sizes, optional bounds on weights, and a penalty."""
 
-    def __init__(self, in_features: int, out_features: int) -> None:
+    bounds: dict[str, tuple[float, float]] = {}  # noqa: RUF012
+
+    def __init__(
+        self, in_features: int, out_features: int, *, device: Device = None, dtype: Dtype = None
+    ) -> None:
         super().__init__()
         require_positive(in_features=in_features, out_features=out_features)
         self.in_features, self.out_features = in_features, out_features
         self.shape = (out_features, in_features)
         self.glorot = math.sqrt(6 / (in_features + out_features))
-        self.bounds: dict[str, tuple[float, float]] = {}
-        self.settings: dict[str, object] = {
-            "in_features": in_features,
-            "out_features": out_features,
-        }
+        self.bounds = dict(self.bounds)  # its own copy, which may be changed
+        self.settings: dict[str, object] = dict(in_features=in_features, out_features=out_features)
+        for name, weight in self.first_weights().items():
+            self.register_parameter(name, nn.Parameter(weight.detach().to(device, dtype)))
+
+    def first_weights(self) -> dict[str, Tensor]:
+        """Each parameter by its name, drawn as the unit's authors draw it."""
+        return {}
+
+    def reset_parameters(self) -> None:
+        for name, weight in self.first_weights().items():
+            self.get_parameter(name).data.copy_(weight)
 
     def bounded(self, name: str) -> Tensor:
         """A weight within its bounds, whichever loop trains it.
@@ -85,7 +101,8 @@ class Unit(nn.Module):
         W: Tensor = getattr(self, name)
         if name not in self.bounds:
             return W
-        if isinstance(W, nn.Parameter):
+        exporting = torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined]
+        if isinstance(W, nn.Parameter) and not exporting:
             W.data.clamp_(*self.bounds[name])
         return clip(W, *self.bounds[name])
 
@@ -105,11 +122,12 @@ class Unit(nn.Module):
 class NAC(Unit):
     """Neural accumulator: a linear map whose weights saturate at -1, 0 and 1."""
 
-    def __init__(self, in_features: int, out_features: int) -> None:
-        super().__init__(in_features, out_features)
-        r = nac_radius(in_features + out_features)
-        self.W_hat = uniform(self.shape, -r, r)
-        self.M_hat = uniform(self.shape, -r, r)
+    W_hat: Tensor
+    M_hat: Tensor
+
+    def first_weights(self) -> dict[str, Tensor]:
+        r = nac_radius(self.in_features + self.out_features)
+        return {"W_hat": uniform(self.shape, -r, r), "M_hat": uniform(self.shape, -r, r)}
 
     @property
     def W(self) -> Tensor:
@@ -137,9 +155,10 @@ class NACStar(NAC):
 class NALU(NACStar):
     """Neural arithmetic logic unit: a gate between a NAC and the same NAC in log space."""
 
-    def __init__(self, in_features: int, out_features: int) -> None:
-        super().__init__(in_features, out_features)
-        self.G = uniform(self.shape, -self.glorot, self.glorot)
+    G: Tensor
+
+    def first_weights(self) -> dict[str, Tensor]:
+        return super().first_weights() | {"G": uniform(self.shape, -self.glorot, self.glorot)}
 
     def gate(self, x: Tensor) -> Tensor:
         return torch.sigmoid(x @ self.G.T)
@@ -157,12 +176,16 @@ class iNALU(Unit):
     """Improved NALU: a matrix for each path, a gate that ignores the input, and the sign kept."""
 
     epsilon, omega = 1e-7, 20
+    W_hat: Tensor
+    M_hat: Tensor
+    g: Tensor
 
-    def __init__(self, in_features: int, out_features: int) -> None:
-        super().__init__(in_features, out_features)
-        self.W_hat = nn.Parameter(torch.normal(0.88, 0.2, (2, *self.shape)))  # to add, to multiply
-        self.M_hat = nn.Parameter(torch.normal(0.5, 0.2, (2, *self.shape)))
-        self.g = nn.Parameter(torch.normal(0.0, 0.2, (out_features,)))
+    def first_weights(self) -> dict[str, Tensor]:
+        return {
+            "W_hat": torch.normal(0.88, 0.2, (2, *self.shape)),  # one to add, one to multiply
+            "M_hat": torch.normal(0.5, 0.2, (2, *self.shape)),
+            "g": torch.normal(0.0, 0.2, (self.out_features,)),
+        }
 
     @property
     def W(self) -> Tensor:
@@ -189,13 +212,25 @@ class iNALU(Unit):
 class NAU(Unit):
     """Neural addition unit: a linear map with weights in [-1, 1], unless `clamp` is off."""
 
-    def __init__(self, in_features: int, out_features: int, clamp: bool = True) -> None:
-        super().__init__(in_features, out_features)
-        r = min(0.5, self.glorot)
-        self.W = uniform(self.shape, -r, r)
+    W: Tensor
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        clamp: bool = True,
+        *,
+        device: Device = None,
+        dtype: Dtype = None,
+    ) -> None:
+        super().__init__(in_features, out_features, device=device, dtype=dtype)
         self.settings["clamp"] = clamp
         if clamp:
             self.bounds["W"] = (-1, 1)
+
+    def first_weights(self) -> dict[str, Tensor]:
+        r = min(0.5, self.glorot)
+        return {"W": uniform(self.shape, -r, r)}
 
     def forward(self, x: Tensor) -> Tensor:
         return x @ self.bounded("W").T
@@ -210,10 +245,11 @@ class NAU(Unit):
 class NMU(Unit):
     """Neural multiplication unit: a weight of 1 takes an input as a factor, and 0 leaves it out."""
 
-    def __init__(self, in_features: int, out_features: int) -> None:
-        super().__init__(in_features, out_features)
-        self.W = uniform(self.shape, 0.25, 0.75)
-        self.bounds["W"] = (0, 1)
+    W: Tensor
+    bounds = {"W": (0, 1)}  # noqa: RUF012
+
+    def first_weights(self) -> dict[str, Tensor]:
+        return {"W": uniform(self.shape, 0.25, 0.75)}
 
     def forward(self, x: Tensor) -> Tensor:
         self.check(x)
@@ -230,9 +266,9 @@ class NMU(Unit):
 class NMRU(NMU):
     """Neural multiplicative reciprocal unit: an NMU that may also pick 1 / x, with a sign apart."""
 
-    def __init__(self, in_features: int, out_features: int) -> None:
-        super().__init__(in_features, out_features)
-        self.W = uniform((out_features, 2 * in_features), 0.25, 0.75)
+    def first_weights(self) -> dict[str, Tensor]:
+        super().first_weights()  # drawn and dropped, so that seeds keep their stored runs
+        return {"W": uniform((self.out_features, 2 * self.in_features), 0.25, 0.75)}
 
     @property
     def epsilon(self) -> float:
@@ -253,11 +289,12 @@ class RealNPU(Unit):
 
     # float32's machine epsilon, in either precision, so that `.double()` keeps the function.
     epsilon = 2.0**-23
+    W_r: Tensor
+    g: Tensor
 
-    def __init__(self, in_features: int, out_features: int) -> None:
-        super().__init__(in_features, out_features)
-        self.W_r = uniform(self.shape, -self.glorot, self.glorot)
-        self.g = nn.Parameter(torch.full((in_features,), 0.5))
+    def first_weights(self) -> dict[str, Tensor]:
+        W_r = uniform(self.shape, -self.glorot, self.glorot)
+        return {"W_r": W_r, "g": torch.full((self.in_features,), 0.5)}
 
     def polar(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """log r and k, the modulus and the angle in half turns; a closed gate makes both 0."""
@@ -289,9 +326,10 @@ class RealNPU(Unit):
 class NPU(RealNPU):
     """Neural power unit: the real part of the product of x_i ^ (W_r + i W_i)."""
 
-    def __init__(self, in_features: int, out_features: int) -> None:
-        super().__init__(in_features, out_features)
-        self.W_i = nn.Parameter(torch.zeros(self.shape))
+    W_i: Tensor
+
+    def first_weights(self) -> dict[str, Tensor]:
+        return super().first_weights() | {"W_i": torch.zeros(self.shape)}
 
     def forward(self, x: Tensor) -> Tensor:
         log_r, k = self.polar(x)
