@@ -1,0 +1,1 @@
+"""Know a reader's code and data by what they mean, and copy them whole to another process."""

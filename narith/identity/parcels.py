@@ -1,0 +1,70 @@
+"""A private copy of a reader's objects, with their code and every global that it uses.
+
+Workers train on such copies, so they run the code that the reader's kernel holds, whatever is on
+disk by then. Our own checks use them too, and so never disturb a counter or a random generator.
+"""
+
+import io
+import pickle
+from functools import cached_property, lru_cache
+from types import FunctionType, ModuleType
+from typing import Any, Generic, TypeVar
+
+import cloudpickle
+
+from narith.errors import NarithError
+from narith.identity.origins import origin, origin_of_module
+
+T = TypeVar("T")
+Cached = type(lru_cache(print))
+
+
+class ModuleCopy:
+    """Stands for a reader's module. Its attributes are the very globals of its functions."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self.__dict__ = namespace
+
+
+def members(module: ModuleType | ModuleCopy) -> dict[str, Any]:
+    return {name: value for name, value in vars(module).items() if not name.startswith("__")}
+
+
+def _cached(function: Any, options: dict[str, Any]) -> Any:
+    return lru_cache(**options)(function)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, thing: Any) -> Any:
+        readers_module = isinstance(thing, ModuleType) and (
+            origin_of_module(thing.__name__) == "reader"
+        )
+        if readers_module or isinstance(thing, ModuleCopy):
+            namespace = self.globals_ref.setdefault(id(vars(thing)), {})
+            return ModuleCopy, (namespace,), members(thing) | {"__name__": thing.__name__}
+        if isinstance(thing, Cached) and origin(thing) == "reader":
+            return _cached, (thing.__wrapped__, thing.cache_parameters())
+        if isinstance(thing, cached_property):
+            return cached_property, (thing.func,), {"attrname": thing.attrname}
+        if isinstance(thing, FunctionType) and origin_of_module(thing.__module__ or "") == "reader":
+            return self._dynamic_function_reduce(thing)
+        if isinstance(thing, type) and origin(thing) == "reader":
+            make, (*parts, _, extra), *rest = cloudpickle.cloudpickle._dynamic_class_reduce(thing)
+            # Without its tracking id, or opening the parcel would overwrite the reader's class.
+            return make, (*parts, None, extra), *rest
+        return super().reducer_override(thing)
+
+
+class Parcel(Generic[T]):
+    def __init__(self, value: T, name: str = "") -> None:
+        buffer = io.BytesIO()
+        try:
+            _Pickler(buffer).dump(value)
+        except Exception as error:  # each kind of object has its own way to refuse
+            whose = repr(name) if name else type(value).__name__
+            raise NarithError(f"{whose} uses something that cannot be copied: {error}.") from None
+        self.data = buffer.getvalue()
+
+    def open(self) -> T:
+        """A new copy each time."""
+        return pickle.loads(self.data)
