@@ -18,5 +18,6 @@ from .models import NACStar as NACStar
 from .models import RealNPU as RealNPU
 from .models import iNALU as iNALU
 from .recipe import Recipe as Recipe
+from .runs.record import Run as Run
 from .runs.shipped import pretrained as pretrained
 from .runs.studies import Study as Study

@@ -9,17 +9,21 @@ import pandas as pd
 import torch
 from torch import nn
 
-from narith.discovery import solving
 from narith.discovery.levenberg import FlatModel
+from narith.discovery.replays import replay_solve
+from narith.errors import require_choice
 from narith.experiments import fits
-from narith.experiments.recovery import solve_seed
+from narith.experiments.recovery import replay, solve_seed
+from narith.lab import plots
 from narith.lab.lab import Lab
-from narith.models.units import NAU, RealNPU
-from narith.recipe import Recipe
-from narith.runs.record import RecipeRun
-from narith.runs.studies import Study, StudyRun
+from narith.models import NAC, NALU, NAU, NMRU, NMU, NPU, NACStar, RealNPU, iNALU
+from narith.recipe import Recipe, seeded
+from narith.runs.record import StudyRun
+from narith.runs.studies import Study
+from narith.runs.training import RecipeRun
 from narith.tasks import Batch, Each, Slices
 from narith.tasks.base import TRAINING
+from narith.tasks.functions import OPERATIONS
 
 # Mistry et al.'s training ranges, each with its test range.
 RANGES = {
@@ -34,6 +38,13 @@ RANGES = {
     (10, 20): (20, 40),
 }
 WORDS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
+
+Units = Mapping[str, Callable[[int, int], nn.Module]]
+_ADDERS: Units = {"NAU": NAU, "NAC": NAC, "NALU": NALU, "iNALU": iNALU}
+_DIVIDERS: Units = {"NMRU": NMRU, "RealNPU": RealNPU, "NPU": NPU, "NAC*": NACStar}
+_DIVIDERS = {**_DIVIDERS, "NALU": NALU, "iNALU": iNALU}
+# Our units that can express each operation.
+BUILT_IN = {"+": _ADDERS, "-": _ADDERS, "*": {"NMU": NMU, **_DIVIDERS}, "/": _DIVIDERS}
 
 
 def ranges(operation: str, inputs: int = 2) -> tuple[Slices, ...]:
@@ -52,9 +63,9 @@ def threshold(task: Slices, epsilon: float = 1e-5) -> float:
 
 def sparsity_errors(run: RecipeRun) -> np.ndarray:
     """For each seed, the largest distance of any unit's weight from -1, 0 or 1."""
-    model, found = run.build(0), []
-    for row in range(len(run.record["seeds"])):
-        units = run.load_into(model, row).double().modules()
+    found = []
+    for model in run.models():
+        units = model.double().modules()
         matrices = [getattr(u, name) for u in units for name in ("W", "W_r") if hasattr(u, name)]
         errors = [torch.minimum(W.abs(), (1 - W.abs()).abs()).max().item() for W in matrices]
         found.append(np.max(errors or np.nan))
@@ -115,9 +126,25 @@ def summary(seeds: pd.DataFrame) -> pd.Series:
     return pd.Series({"success (95% interval)": rate(seeds.success), **medians})
 
 
+def authors_settings(unit: Any, operation: str, steps: int) -> dict[str, Any]:
+    """The benchmark's settings for a built-in unit, as options of a `Recipe`. Others get none."""
+    late, early = (steps * 4 // 10, steps * 7 // 10 + (steps < 10)), (0, max(steps * 4 // 10, 1))
+    power = dict(lr=5e-3, penalty=1e-5 if operation == "*" else 1e-7, ramp=early)
+    by_unit: dict[Any, dict[str, Any]] = {
+        NAU: dict(penalty=0.01, ramp=late),
+        NMU: dict(penalty=10, ramp=late),
+        NMRU: dict(lr=1e-2, clip_norm=1, penalty=10, ramp=late),
+        iNALU: dict(clip_value=0.1, penalty=0.05, ramp=(steps // 5, steps // 5 + 1)),
+        NPU: power,
+        RealNPU: power,
+    }
+    with seeded(0):
+        return by_unit.get(type(unit(2, 1)), {})
+
+
 def single_module(
     lab: Lab,
-    units: Mapping[str, Callable[[int, int], nn.Module]],
+    units: Units,
     operation: str,
     training: Mapping[str, Mapping[str, Any]] | None = None,
     seeds: int = 25,
@@ -125,25 +152,39 @@ def single_module(
     inputs: int = 2,
     limit: Callable[[Slices], float] = threshold,
 ) -> pd.DataFrame:
-    """Each `unit(inputs, 1)` on all nine ranges, as `score` gives it. `training` is by unit."""
+    """Each `unit(inputs, 1)` on all nine ranges, as `score` gives it.
+
+    `training` gives a unit, by its name, other options of a `Recipe` than its authors' settings.
+    """
+    require_choice("operation", operation, WORDS)
+    for name in training or {}:
+        require_choice("unit", name, [*units, "NAU", "NMU", "NMRU", "iNALU", "NPU", "RealNPU"])
     tasks, prefix = ranges(operation, inputs), f"single {WORDS[operation]} {inputs}"
     size: dict[str, Any] = dict(steps=steps, seeds=seeds * len(tasks), checks=25)
-    recipes = [
-        Recipe(
-            f"{prefix} {name}",
-            partial(unit, inputs, 1),
-            Each(tasks),
-            **size,
-            **(training or {}).get(name, {}),
-        )
-        for name, unit in units.items()
-    ]
-    runs = lab.train(recipes, prefix)
+    recipes = []
+    for name, unit in units.items():
+        options = (training or {}).get(name, authors_settings(unit, operation, steps))
+        model = partial(unit, inputs, 1)
+        recipes.append(Recipe(f"{prefix} {name}", model, Each(tasks), **size, **options))
     scores = [
         score(run, tasks, limit).assign(unit=name, operation=operation, run=run.folder.name)
-        for name, run in runs.items()
+        for name, run in lab.train(recipes, prefix).items()
     ]
     return pd.concat(scores, ignore_index=True)
+
+
+def compare(lab: Lab, units: Units, operation: str, **options: Any) -> pd.DataFrame:
+    """`single_module` for these units and for ours, with the table and figure of both."""
+    require_choice("operation", operation, WORDS)
+    ours = {name: unit for name, unit in BUILT_IN[operation].items() if name not in units}
+    seeds = single_module(lab, {**units, **ours}, operation, **options)
+    name = f"single_module_{WORDS[operation]}"
+    lab.table(name, seeds.groupby("unit", sort=False).apply(summary))
+    figure, ((ax,),) = plots.panels(1, 1, (6, 1.4 + 0.3 * seeds.unit.nunique()))
+    plots.grid(ax, 100 * seeds.pivot_table("success", "unit", "range", sort=False), (0, 100))
+    ax.set(title=f"% of seeds that learn to {WORDS[operation]}", xlabel="training range")
+    lab.figure(f"{name}_by_range", figure)
+    return seeds
 
 
 def two_sums(inputs: int) -> nn.Module:
@@ -158,6 +199,13 @@ def draw(task: Slices, rows: int, noise: float, seed: int) -> Batch:
     return x, y + noise * y.std() * rng.normal(size=y.shape)
 
 
+def _replay() -> list[Any]:
+    tasks = [Slices(operation, inputs=3, a=(0, 2), b=(1, 3)) for operation in OPERATIONS]
+    return [replay(partial(two_sums, 3), partial(draw, task, 4, 0.1))["case"] for task in tasks] + [
+        replay_solve()
+    ]
+
+
 def solved(
     name: str, tasks: Sequence[Slices], seeds: int, rows: int, noise: float = 0, rounds: int = 100
 ) -> Study:
@@ -168,7 +216,7 @@ def solved(
         for seed in range(seeds)
     ]
     trial = partial(solve_seed, dtype="f4")  # thousands of them are stored
-    return Study(name, trial, cases, solving.probe, seconds=0.2 + tasks[0].inputs / 80)
+    return Study(name, trial, cases, _replay, seconds=0.2 + tasks[0].inputs / 80)
 
 
 def score_solved(

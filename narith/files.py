@@ -3,14 +3,17 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from narith.errors import NarithError, require_choice
 
 SCORECARD = "00_start_here"
+RECORD, TENSORS = "run.json", "tensors.safetensors"  # a folder without the first holds no run
 TEXT = {".csv", ".tex", ".json", ".ipynb", ".py", ".mplstyle"}
 
 
@@ -45,6 +48,25 @@ def write(path: Path, data: bytes) -> bool:
     finally:
         draft.unlink(missing_ok=True)
     return True
+
+
+def free_folder(wanted: Path, record: bytes | None = None) -> Path:
+    """`wanted` or, if another run than `record` is there, the same name with a number."""
+    names = (wanted.name + (f"-{n}" if n > 1 else "") for n in count(1))
+    return next(f for f in map(wanted.with_name, names) if read(f / RECORD) in (None, record))
+
+
+def copy_run(source: Path, wanted: Path) -> Path:
+    """Copy a run with its tests, beside any other that has its name. Returns the new folder."""
+    folder = free_folder(wanted, read(source / RECORD))
+    for file in sorted(source.iterdir(), key=lambda file: file.name == RECORD):
+        write(folder / file.name, read(file) or b"")
+    return folder
+
+
+def move_run(source: Path, store: Path) -> None:
+    copy_run(source, store / source.name)
+    shutil.rmtree(source)
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,17 @@ Each maps a gradient and its running averages to the change in the weights and n
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 Moments = Sequence[Tensor]
-Optimiser = Callable[[Tensor, Moments, Tensor, Tensor, tuple[float, float]], list[Tensor]]
+
+
+class Optimiser(NamedTuple):
+    rule: Callable[..., list[Tensor]]
+    averages: int  # how many it keeps
 
 
 def adam(
@@ -19,7 +24,7 @@ def adam(
     (m, v), (b1, b2) = moments, betas
     m = b1 * m + (1 - b1) * g
     v = b2 * v + (1 - b2) * g * g
-    m_scale, v_scale = (1 / (1 - g.new_tensor(betas) ** t)).unbind()
+    m_scale, v_scale = 1 / (1 - b1**t), 1 / (1 - b2**t)
     return [-lr * m_scale * m / (torch.sqrt(v * v_scale) + 1e-8), m, v]
 
 
@@ -34,5 +39,4 @@ def graves(
     return [delta, n, m, delta]
 
 
-# Each with the number of running averages that it keeps.
-OPTIMISERS: dict[str, tuple[Optimiser, int]] = {"adam": (adam, 2), "graves": (graves, 3)}
+OPTIMISERS = {"adam": Optimiser(adam, 2), "graves": Optimiser(graves, 3)}

@@ -1,15 +1,37 @@
 """A recipe: everything that decides how a run trains."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
 
+import numpy as np
 import torch
 from torch import nn
 
 from narith.errors import NarithError, require_choice, require_positive
 from narith.optimisers import OPTIMISERS
-from narith.tasks import Task
+from narith.tasks import SequenceTask, Task, tensors
+
+Schedule = tuple[int, float, float]  # a step's number, its learning rate and the penalty's strength
+SIDE_BY_SIDE = 100  # the most seeds of one task that share their batches
+
+
+@contextmanager
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Seed the generators of torch, NumPy and Python, and put them back afterwards."""
+    before = torch.get_rng_state(), np.random.get_state(), random.getstate()
+    # The second also seeds each GPU, but takes longer than building a small model does.
+    (torch.default_generator if device == "cpu" else torch).manual_seed(seed)
+    np.random.seed(seed % 2**32)
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        torch.set_rng_state(before[0])
+        np.random.set_state(before[1])
+        random.setstate(before[2])
 
 
 @dataclass(frozen=True)
@@ -44,6 +66,12 @@ class Recipe:
     def __post_init__(self) -> None:
         if isinstance(self.model, nn.Module):
             raise NarithError("Each seed needs a fresh model: pass `lambda: ...`, not a module.")
+        if not isinstance(self.task, Task):
+            raise NarithError(f"The task must be a Task, such as Copy(), not {self.task!r}.")
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.type is int and not (isinstance(value, int | np.integer) and value >= 0):
+                raise NarithError(f"{field.name} must be a whole number, not {value!r}.")
         require_choice("optimiser", self.optimiser, OPTIMISERS)
         require_choice("checkpoint to keep", self.keep, ["best", "last"])
         require_positive(steps=self.steps, seeds=self.seeds, batch=self.batch, lr=self.lr)
@@ -57,13 +85,26 @@ class Recipe:
     def check_steps(self) -> list[int]:
         return sorted({-(-self.steps * (i + 1) // self.checks) for i in range(self.checks)})
 
-    def build(self, seed: int) -> nn.Module:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            return self.model()
+    @property
+    def seed_groups(self) -> list[list[int]]:
+        """The seeds that see the same batches. A sequence model's seeds each have their own."""
+        size = 1 if isinstance(self.task, SequenceTask) else SIDE_BY_SIDE * self.task.variants
+        return [self.seed_list[i : i + size] for i in range(0, self.seeds, size)]
 
-    def schedule(self, t: int) -> tuple[float, float, float]:
-        """For the step after `t` others: its number, its rate and the penalty's strength."""
+    def data_seed(self, seed: int) -> int:
+        return next((group[0] for group in self.seed_groups if seed in group), seed)
+
+    def build(self, seed: int) -> nn.Module:
+        with seeded(int(seed)):
+            model = self.model()
+            if not isinstance(model, nn.Module):
+                raise NarithError(f"The model of {self.name!r} must be a module, not {model!r}.")
+            if any(map(nn.parameter.is_lazy, model.parameters())):  # sized by their first input
+                model(tensors(self.task.probe(2))[0])
+            return model
+
+    def schedule(self, t: int) -> Schedule:
+        """For the step after `t` others."""
         rising = (t + 1) / max(self.warmup, 1)
         falling = (1 - t / self.steps) / self.cooldown if self.cooldown else 1
         ramp = (t - self.ramp[0]) / (self.ramp[1] - self.ramp[0])

@@ -13,7 +13,17 @@ from typing import Any
 
 from narith.cli import watch
 from narith.errors import NarithError
-from narith.files import SCORECARD, Project, read, read_manifest, to_json, write
+from narith.files import (
+    RECORD,
+    SCORECARD,
+    TENSORS,
+    Project,
+    move_run,
+    read,
+    read_manifest,
+    to_json,
+    write,
+)
 from narith.lab import edits, pairs, parameters
 from narith.settings import Settings
 
@@ -136,13 +146,15 @@ class Experiment:
                 ]
         return changes
 
-    def adopt_runs(self, names: Sequence[str]) -> None:
-        """Copy the new runs that these notebooks used into the committed store."""
-        for name in names:
-            used = read_manifest(self.out / name)["runs"]
-            for file in sorted(used, key=lambda file: file.endswith("run.json")):
-                if data := read(self.runs / file):
-                    write(self.project.runs / file, data)
+    def adopt_runs(self, names: Sequence[str], attic: Path) -> None:
+        """Commit the new runs that these notebooks used. Those they replace move to `attic`."""
+        used = {file for name in names for file in read_manifest(self.out / name).get("own", [])}
+        for run_folder in (self.runs / Path(file).parent for file in used if file.endswith(RECORD)):
+            key = run_folder.suffix.partition("-")[0]
+            for replaced in self.project.runs.glob(f"*{key}*/"):
+                move_run(replaced, attic)
+        for file in sorted(used, key=lambda file: file.endswith(RECORD)):
+            write(self.project.runs / file, read(self.runs / file) or b"")
 
 
 def _runs_in_use(project: Project) -> set[str]:
@@ -155,12 +167,11 @@ def _runs_in_use(project: Project) -> set[str]:
 
 def _retire(project: Project, files: set[str], attic: Path) -> None:
     """Move runs that no notebook draws from any longer out of the committed store."""
-    for path in project.runs.glob("*/*"):
-        if (file := f"{path.parent.name}/{path.name}") in files:
-            write(attic / file, path.read_bytes())
-            path.unlink()
-            if not any(path.parent.iterdir()):
-                path.parent.rmdir()
+    for path in sorted(project.runs / file for file in files):
+        if path.name == RECORD and path.exists():
+            move_run(path.parent, attic)
+        elif path.name != TENSORS and path.exists():
+            path.unlink()  # a test, which costs no training
 
 
 def reproduce(project: Project, names: list[str], jobs: int, publish: bool = False) -> list[str]:
@@ -175,7 +186,7 @@ def experiment(
     work: Experiment, names: list[str], retrain: bool, compare: bool, publish: bool
 ) -> list[str]:
     """Build with training allowed. Notebooks take turns, as each trains on all the cores."""
-    project, finished = work.project, work.out / "retrained"
+    project, attic = work.project, work.project.root / "out/runs"
     if retrain:  # its own folder: earlier runs are not reused, and an interrupted one resumes
         work = replace(work, runs=work.out / "retraining")
     if problems := each_notebook(names, work.build, 1):
@@ -184,15 +195,15 @@ def experiment(
     if publish:
         print(*changes, "Publishing.", sep="\n")
         before = _runs_in_use(project)
-        work.adopt_runs(names)
+        work.adopt_runs(names, attic)
         problems = reproduce(project, names, work.settings.cores, publish=True)
-        _retire(project, before - _runs_in_use(project), project.root / "out/runs")
+        _retire(project, before - _runs_in_use(project), attic)
     else:
         print(f"Notebooks, figures and tables are in {work.out}.")
         problems = changes
         if compare and not changes:
             print("Every verdict agrees with the committed one.")
-    if retrain and work.runs.exists():
-        shutil.copytree(work.runs, finished, dirs_exist_ok=True)
-        shutil.rmtree(work.runs)
+    if retrain:
+        for record in sorted(work.runs.glob(f"*/{RECORD}")):
+            move_run(record.parent, work.out / "retrained")
     return problems

@@ -9,18 +9,19 @@ from statistics import median
 from typing import Any
 
 import pandas as pd
-import torch
 from torch import nn
 from tqdm import tqdm
 
-from narith.engine.jobs import Job, Progress, advance
-from narith.engine.learner import Learner
+from narith.engine.loop import Job
+from narith.engine.progress import Progress
+from narith.identity.parcels import Parcel
 from narith.models.lstm import LSTM
 from narith.models.ntm import NTM
 from narith.models.units import NALU, NAU, NMU, NPU
 from narith.recipe import Recipe
 from narith.runs.pools import PROGRESS, workers
-from narith.runs.training import plan
+from narith.runs.record import processor
+from narith.runs.training import jobs, train
 from narith.tasks import Batch, Copy, Slices
 
 # Long runs of which only the start is timed, validating as often as a notebook would.
@@ -44,20 +45,21 @@ TITLES = {
 
 def _time(job: Job) -> dict[str, float]:
     """The median of five slices of real training, after one that compiles."""
-    progress, paces = advance(job, Progress(), 0), []
+    progress, paces = train(job, Progress(), 0), []
     for _ in range(5):
         step, began = progress.step, time.perf_counter()
-        progress = advance(job, progress, 0.5)
+        progress = train(job, progress, 0.5)
         paces.append((time.perf_counter() - began) / (progress.step - step))
-    return {"ms_a_step": 1000 * median(paces), "compile_s": progress.compile_seconds}
+    return {"ms_a_step": 1000 * median(paces), "compile_s": progress.notes["compile seconds"]}
 
 
 def rates() -> dict[str, Any]:
-    found = {"processor": torch.cpu.get_capabilities().get("cpu_name", "")}
+    found: dict[str, Any] = {"processor": processor()}
     with workers(1) as pool:
         for recipe in UNITS, COPY:
             name, one = recipe.name, replace(recipe, seeds=1, checks=5 * recipe.checks)
-            for job in plan(recipe, name)[0], Job(f"{name}_eager", one, (0,), Learner, fast=False):
+            fast = replace(jobs(Parcel(recipe))[0][0], key=name)
+            for job in fast, Job(f"{name}_eager", Parcel(one), (0,)):
                 each = len(job.seeds) if recipe is UNITS else recipe.batch
                 pace = pool.submit(_time, job).result()["ms_a_step"]
                 found[f"{job.key}_per_s"] = round(1000 * each / pace)
@@ -116,6 +118,6 @@ def scaling() -> pd.DataFrame:
     rows = []
     for family, size, recipe in tqdm([*_sizes()], bar_format=PROGRESS):
         with workers(1) as pool:
-            found = pool.submit(_measure, plan(recipe, "")[0]).result()
+            found = pool.submit(_measure, jobs(Parcel(recipe))[0][0]).result()
         rows.append({"model": family, "ten_times": size, **found})
     return pd.DataFrame(rows).round({"ms_a_step": 3, "compile_s": 1, "peak_mb": 0})

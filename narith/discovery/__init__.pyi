@@ -5,6 +5,8 @@ from .reading import evaluate as evaluate
 from .reading import formula as formula
 from .reading import rounded as rounded
 from .regressor import EquationRegressor as EquationRegressor
+from .replays import replay_search as replay_search
+from .replays import replay_solve as replay_solve
 from .snapping import description as description
 from .snapping import free_cost as free_cost
 from .solving import solve as solve

@@ -4,18 +4,17 @@ import math
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
-from narith.discovery import laws, solving
+from narith.discovery import laws
 from narith.discovery.laws import Law, stack
 from narith.discovery.levenberg import FLOOR, Array, Data, Estimates, Problem
 from narith.discovery.snapping import description, free_cost, snap
-from narith.discovery.solving import EXACT, one_quiet_thread
+from narith.discovery.solving import EXACT
 from narith.models.numbers import VALUES
 
 MOST_TERMS, PARENTS = 7, 4
@@ -223,15 +222,3 @@ class Search:
             root = best if attempt < 2 else starts[self.rng.integers(self.d + 1)]
             self.grow([root], greedy=attempt == 0)
         return self.found
-
-
-@cache
-@one_quiet_thread()
-def probe() -> list[float]:
-    """As `solving.probe`, and then how the search would begin on a small table."""
-    x = np.random.default_rng(0).uniform(1, 2, (40, 2))
-    search = Search(x, x[:, 0] / (1 + x[:, 1]), np.random.default_rng(0), math.inf, math.inf)
-    root = next(laws.power_laws(search.problem(1, math.inf).data, search.positive))
-    starts = search.children([root], math.inf)
-    sizes = MOST_TERMS, PARENTS, FEW, SOME, MANY
-    return [*solving.probe(), len(starts), sum(law.W.sum() for law in starts), *sizes]

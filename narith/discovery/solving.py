@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,6 @@ from torch import nn
 from narith.discovery.levenberg import FLOOR, Array, Data, Estimates, FlatModel, Problem, Ring
 from narith.discovery.snapping import description, snap
 from narith.errors import NarithError, require_positive
-from narith.models.numbers import COSTS
-from narith.models.units import NAU, RealNPU
 
 POWERS = [1, 1, 1, 1, 1, 1, -1, -1, -1, 0, 0, 2, 0.5, 3]  # drawn from, to start an exponent
 EXACT = 3 * FLOOR
@@ -58,27 +55,6 @@ def _race(problem: Problem, theta: Array, free: Array, finalists: int) -> Estima
         fits = fits.take(fits.nats.argsort()[:keep])
         theta, free = fits.theta, fits.free
     return fits
-
-
-@cache
-@one_quiet_thread()
-def probe() -> list[float]:
-    """Numbers that change when the method does, by which a stored study is known to be stale."""
-    with torch.random.fork_rng(devices=[]):
-        stack = FlatModel(nn.Sequential(NAU(2, 2, clamp=False), RealNPU(2, 1)))
-    x = np.random.default_rng(0).uniform(1, 2, (20, 2))
-    theta, free = _starts(stack, 6, np.random.default_rng(0), np.ones((1, 6)))
-    fits = [
-        Problem(stack, kind(x, x[:, 0] / x[:, 1] ** 0.7)).fit(theta, free, 2)
-        for kind in (Data, Ring)
-    ]
-    found = [float(np.sort(description(fit, 20))[:3].sum()) for fit in fits]
-
-    # A fit near its optimum, unlike a whole search, ends alike on every processor.
-    noisy = Problem(stack, Data(x, x[:, 0] / (x[:, 1] + 0.73 * x[:, 0]) + np.sin(range(20)) / 1e4))
-    near = noisy.fit(np.array([[1, 0, 0.7, 1, 1, -1]]), np.array([[0, 1, 1, 1, 1, 1]], bool), 50)
-    snapped = snap(noisy, near)
-    return [*found, *snapped.theta[0].round(3), description(snapped, 20)[0], COSTS.sum(), FLOOR]
 
 
 def _arrays(stack: FlatModel, x: Any, y: Any) -> tuple[Array, Array]:

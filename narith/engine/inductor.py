@@ -24,6 +24,7 @@ OPTIONS = {
     "realize_opcount_threshold": 10,
     "cpp.enable_floating_point_contract_flag": "fast",  # fused multiply-add
     "cpp.use_decompose_tanh": True,
+    "fallback_random": True,  # the same random numbers as without compiling
     "compile_threads": 1,  # the other cores are training
 }
 # Lines of the C++ that Inductor writes around its kernels.
@@ -83,4 +84,4 @@ def build(graph: GraphModule) -> Callable[..., Sequence[Tensor]]:
         mode = fakes[0].fake_mode
         with torch._guards.tracing(torch._guards.TracingContext(mode)), V.set_fake_mode(mode):
             built: Any = compile_fx_inner(graph, fakes, cpp_wrapper=True)
-    return lambda *args: built.current_callable([*args])
+    return built.current_callable

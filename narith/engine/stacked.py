@@ -1,79 +1,168 @@
-"""One training step for many seeds at once.
+"""Many seeds at once, on the same batches, with `vmap`.
 
 `theta` is (seeds, weights). Nothing is ever summed across that first axis, so a seed that diverges
 spoils no other.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.func import functional_call, grad_and_value, vmap
 
-from narith.engine import compiler
-from narith.engine.learner import Learner
-from narith.models.flat import unflatten
-from narith.recipe import Recipe
-from narith.tasks import SequenceTask
-from narith.tasks.base import tensors
+from narith.engine.compiler import TensorFunction, compiled
+from narith.engine.objective import Objective
+from narith.engine.progress import Tensors, group, under
+from narith.models.flat import bounds_of, dtype_of, flatten, unflatten, weights_of
+from narith.optimisers import OPTIMISERS
+from narith.recipe import Recipe, Schedule
+from narith.tasks import Batch, Task, tensors
+
+StepForShapes = Callable[..., TensorFunction]
 
 
-class Stacked(Learner):
-    """Trains many seeds on the same batches with `vmap`, the whole step compiled as one."""
+class State(NamedTuple):
+    """Each has a row for each seed."""
 
-    most_seeds = 100
+    theta: Tensor
+    updates: Tensor  # how many steps were taken, and not skipped
+    stuck: Tensor  # how many steps in a row have been skipped
+    total: Tensor  # of the costs since the last check
+    averages: Sequence[Tensor]  # the optimiser's
 
-    def each_seed(self, function: Callable[..., Any], theta: Tensor, x: Tensor, y: Tensor) -> Any:
-        if self.recipe.task.variants > 1:
-            return vmap(function)(theta, x[self.variant], y[self.variant])
-        return vmap(function, (0, None, None))(theta, x, y)
+    def flat(self) -> list[Tensor]:
+        return [self.theta, self.updates, self.stuck, self.total, *self.averages]
 
-    def gradient(
-        self, theta: Tensor, x: Tensor, y: Tensor, strength: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        def loss(theta: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-            weights = {f"model.{name}": w for name, w in unflatten(self.model, theta).items()}
-            result: tuple[Tensor, Tensor] = functional_call(
-                self.objective, weights, (x, y, strength)
-            )
-            return result
+    @classmethod
+    def of(cls, flat: Sequence[Tensor]) -> "State":
+        theta, updates, stuck, total, *averages = flat
+        return cls(theta, updates, stuck, total, averages)
 
-        g, (_, cost) = self.each_seed(grad_and_value(loss, has_aux=True), theta, x, y)
-        return g, cost
+
+class Stacked:
+    def __init__(
+        self,
+        recipe: Recipe,
+        seeds: Sequence[int],
+        device: str = "cpu",
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        self.recipe, self.seeds, self.device = recipe, seeds, device
+        self.model = recipe.build(seeds[0]).to(device, dtype)
+        self.evaluated = recipe.build(seeds[0]).to(device, dtype).eval()
+        self.objective, self.dtype = Objective(recipe, self.model), dtype_of(self.model)
+        self.variant = torch.tensor(seeds, device=device) % recipe.task.variants
+        self.step_for: StepForShapes = lambda *shapes: self.step
+
+        limits = []
+        for name, weight in weights_of(self.model).items():
+            low, high = bounds_of(self.model, name)
+            column = weight.new_tensor([[low], [high], [weight.requires_grad]])
+            limits.append(column.expand(-1, weight.numel()))
+        self.low, self.high, self.trained = (row.clone() for row in torch.cat(limits, 1))
 
     @cached_property
-    def _step(self) -> compiler.TensorFunction:
-        def step(schedule: Tensor, *args: Tensor) -> list[Tensor]:
-            *state, x, y = args
-            g, cost = self.gradient(state[0], x, y, schedule[2])
-            return [cost, *self.update(schedule, *state, g)]
+    def state(self) -> State:
+        """Until it is replaced, the first one."""
+        first = [flatten(self.recipe.build(seed)) for seed in self.seeds]
+        theta = torch.stack(first).to(self.device, self.dtype)
+        count = OPTIMISERS[self.recipe.optimiser].averages
+        updates, stuck = torch.zeros(2, len(theta), dtype=torch.long, device=self.device)
+        averages = [torch.zeros_like(theta) for _ in range(count)]
+        return State(theta, updates.clone(), stuck.clone(), theta.new_zeros(len(theta)), averages)
 
-        return self.speed_up(step)
+    def speed_up(self, step_for: StepForShapes | None) -> StepForShapes:
+        """Compile the whole step, or take over what other seeds have compiled."""
+        self.step_for = step_for or cache(lambda *shapes: compiled(self.step))
+        return self.step_for
 
-    def step(
-        self, state: Sequence[Tensor], schedule: Tensor, x: Tensor, y: Tensor
-    ) -> Sequence[Tensor]:
-        return self._step(schedule, *state, x, y)
+    def each_seed(self, function: Any, theta: Tensor, variant: Tensor, x: Tensor, y: Tensor) -> Any:
+        if self.recipe.task.variants > 1:
+            return vmap(function, randomness="different")(theta, x[variant], y[variant])
+        return vmap(function, (0, None, None), randomness="different")(theta, x, y)
 
-    def costs(self, theta: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    def gradient(
+        self, theta: Tensor, variant: Tensor, x: Tensor, y: Tensor, strength: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The gradient of the loss, and the cost without penalties, for each seed."""
+
+        def loss(theta: Tensor, x: Tensor, y: Tensor) -> Any:
+            weights = under("model.", unflatten(self.model, theta))
+            return functional_call(self.objective, weights, (x, y, strength))
+
+        g, (_, cost) = self.each_seed(grad_and_value(loss, has_aux=True), theta, variant, x, y)
+        return torch.where(self.trained > 0, g, 0), cost
+
+    def step(self, schedule: Tensor, variant: Tensor, x: Tensor, y: Tensor, *flat: Tensor) -> Any:
+        """The next state. It does what `Plain.update` does, in a form that compiles as one."""
+        recipe, now, (_, lr, strength) = self.recipe, State.of(flat), schedule.unbind()
+        g, cost = self.gradient(now.theta, variant, x, y, strength)
+        if recipe.clip_value < math.inf:
+            g = g.clamp(-recipe.clip_value, recipe.clip_value)
+        norm = g.square().sum(1, keepdim=True).sqrt()
+        if recipe.clip_norm < math.inf:
+            g = g * (recipe.clip_norm / (norm + 1e-6)).clamp(max=1)
+
+        t = (now.updates[:, None] + 1).to(g.dtype)
+        change, *averages = OPTIMISERS[recipe.optimiser].rule(g, now.averages, t, lr, recipe.betas)
+        if recipe.weight_decay:
+            change = change - lr * recipe.weight_decay * now.theta * self.trained
+        theta = (now.theta + change).clamp(self.low, self.high)
+
+        finite = norm.isfinite()  # a seed whose gradient overflowed stays where it is
+        taken = finite[:, 0]
+        return State(
+            theta=torch.where(finite, theta, now.theta),
+            updates=now.updates + taken,
+            stuck=torch.where(taken, 0, now.stuck + 1),
+            total=now.total + torch.where(taken, cost, 0),
+            averages=[
+                torch.where(finite, *pair) for pair in zip(averages, now.averages, strict=True)
+            ],
+        ).flat()
+
+    def train(self, schedules: Sequence[Schedule], batches: Iterable[Batch]) -> Tensor:
+        """Take a step for each batch, and return the mean cost of those that were not skipped."""
+        before = self.state._replace(total=torch.zeros_like(self.state.total))
+        flat: Sequence[Tensor] = before.flat()
+        for schedule, batch in zip(before.theta.new_tensor(schedules), batches, strict=True):
+            x, y = tensors(batch, self.dtype, self.device)
+            flat = self.step_for(len(self.seeds), x.shape, y.shape)(
+                schedule, self.variant, x, y, *flat
+            )
+        self.state = State.of(flat)
+        return (self.state.total / (self.state.updates - before.updates)).cpu()
+
+    @torch.no_grad()
+    def validate(self, task: Task, held_out: dict[str, list[Batch]]) -> Tensors:
+        """Each seed's mean cost on each set."""
+
         def cost(theta: Tensor, x: Tensor, y: Tensor) -> Tensor:
-            output = functional_call(self.model, unflatten(self.model, theta), (x,))
-            return self.recipe.task.cost(output, y).mean()
+            output = functional_call(self.evaluated, unflatten(self.model, theta), (x,))
+            return task.cost(output, y).mean()
 
-        costs: Tensor = self.each_seed(cost, theta, x, y)
+        costs = {}
+        for name, batches in held_out.items():
+            pairs = (tensors(batch, self.dtype, self.device) for batch in batches)
+            each = [self.each_seed(cost, self.state.theta, self.variant, x, y) for x, y in pairs]
+            costs[name] = torch.stack(each).mean(0).cpu()
         return costs
 
+    def snapshot(self) -> Tensors:
+        """All that is needed to carry on, with a row for each seed."""
+        now = self.state
+        state = under("weights/", unflatten(self.model, now.theta))
+        state |= {f"averages/{i}": average for i, average in enumerate(now.averages)}
+        state |= {"updates": now.updates, "stuck": now.stuck}
+        return {name: tensor.cpu() for name, tensor in state.items()}
 
-def learner_kind(recipe: Recipe) -> type[Learner]:
-    """Stack the seeds wherever `vmap` can: it cannot for branches on data, dropout or nn.LSTM."""
-    if isinstance(recipe.task, SequenceTask):
-        return Learner  # lengths vary, and the batch already fills the processor's vectors
-    learner = Stacked(recipe)
-    x, y = tensors(recipe.task.probe(recipe.batch))
-    try:
-        learner.gradient(learner.start([0])[0], x, y, torch.ones(()))
-    except RuntimeError:
-        return Learner
-    return Stacked
+    def load(self, state: Tensors) -> None:
+        state = {name: tensor.to(self.device).contiguous() for name, tensor in state.items()}
+        weights = [state[f"weights/{name}"] for name in weights_of(self.model)]
+        theta = torch.cat([weight.reshape(len(self.seeds), -1) for weight in weights], 1)
+        averages = [average for _, average in sorted(group(state, "averages/").items())]
+        total = theta.new_zeros(len(theta))
+        self.state = State(theta, state["updates"], state["stuck"], total, averages)

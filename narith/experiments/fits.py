@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from narith.lab import plots
-from narith.runs.record import RecipeRun
+from narith.runs.training import RecipeRun
 from narith.tasks import Batch, Function
 
 

@@ -1,8 +1,10 @@
 """`solve` over many seeds, as a study whose models can be rebuilt and read."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import sympy
 import torch
@@ -11,26 +13,41 @@ from torch import nn
 from narith.discovery import solving
 from narith.discovery.levenberg import FlatModel
 from narith.discovery.reading import formula, rounded
-from narith.runs.studies import Study, StudyRun
-from narith.tasks import Batch
+from narith.discovery.replays import replay_solve
+from narith.runs.probes import size
+from narith.runs.record import StudyRun
+from narith.runs.studies import Study
+from narith.tasks import Batch, Task
 
 Model = Callable[[], nn.Module]
 
 
 def solve_seed(
-    model: Model, data: Batch | Callable[[int], Batch], seed: int, rounds: int, dtype: str = "f8"
+    model: Model, data: Callable[[int], Batch], seed: int, rounds: int, dtype: str = "f8"
 ) -> dict[str, Any]:
-    """`solve` is given the rows and nothing else: the same ones, or those drawn for this seed."""
-    x, y = data(seed) if callable(data) else data
+    """`solve` is given the rows that `data` has for this seed, and nothing else."""
+    x, y = data(seed)
     torch.manual_seed(seed)
     fitted = model().double()
     restarts = solving.solve(fitted, x, y, rounds, seed).restarts
     return {"rows": len(x), "restarts": restarts, "theta": FlatModel(fitted).theta.astype(dtype)}
 
 
-def study(name: str, model: Model, data: Batch, seeds: int, rounds: int = 100) -> Study:
-    cases = [dict(model=model, data=data, seed=seed, rounds=rounds) for seed in range(seeds)]
-    return Study(f"{name} solve", solve_seed, cases, solving.probe, seconds=3)
+def _same_rows(task: Task, rows: int, seed: int) -> Batch:
+    return task.sample(np.random.default_rng(0), rows)
+
+
+def replay(model: Model, data: Callable[[int], Batch]) -> dict[str, Any]:
+    """The method, these rows, and what this model makes of them before it is fitted."""
+    x, y = map(torch.tensor, data(0))
+    return {"solve": replay_solve(), "case": [size(y), size(model().double()(x))]}
+
+
+def study(name: str, model: Model, task: Task, seeds: int, rows: int = 0) -> Study:
+    """Every seed gets the same `rows` of the task or, of a `Function`, its grid."""
+    data = partial(_same_rows, task, rows)
+    cases = [dict(model=model, data=data, seed=seed, rounds=100) for seed in range(seeds)]
+    return Study(f"{name} solve", solve_seed, cases, partial(replay, model, data), seconds=3)
 
 
 def models(run: StudyRun, model: Model) -> list[nn.Module]:

@@ -5,6 +5,7 @@ import inspect
 import io
 import textwrap
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -16,10 +17,17 @@ from matplotlib.figure import Figure
 from narith.lab.outputs import as_text
 
 
+def _display(formats: dict[str, str], in_a_script: str) -> None:
+    if get_ipython():
+        display(formats, raw=True)
+    else:
+        print(in_a_script)
+
+
 def show_source(*things: Any) -> None:
     """Display the real source of functions or classes, so that the page cannot drift from it."""
     code = "\n\n".join(textwrap.dedent(inspect.getsource(thing)) for thing in things)
-    display({"text/markdown": f"```python\n{code}```"}, raw=True)
+    _display({"text/markdown": f"```python\n{code}```"}, in_a_script=code)
 
 
 def show(frame: pd.DataFrame) -> None:
@@ -30,7 +38,14 @@ def show(frame: pd.DataFrame) -> None:
             "text/html": text.to_html(index=False, border=0),
             "text/plain": text.to_csv(index=False),
         }
-    display(shown, raw=True)
+    _display(shown, in_a_script=text.to_string(index=False))
+
+
+def show_image(path: Path, data: bytes) -> None:
+    if get_ipython():
+        display(Image(data, format=path.suffix[1:]))
+    else:
+        print(f"Saved {path}")
 
 
 def sliders(draw: Callable[..., Figure], **ranges: tuple[float, float, float]) -> None:

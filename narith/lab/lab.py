@@ -1,6 +1,6 @@
 """A notebook's one handle on runs, figures, tables and claims."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,19 +9,23 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import torch
-from IPython.display import Image, display
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from torch import nn
 
 from narith.errors import NarithError, require_choice
 from narith.files import Project, read_manifest, write
+from narith.identity.parcels import Parcel
 from narith.lab import edits, parameters
-from narith.lab.display import show
+from narith.lab.display import show, show_image
 from narith.lab.outputs import STYLE, Claim, Outputs, read_claims
 from narith.recipe import Recipe
-from narith.runs.record import RecipeRun, Run
-from narith.runs.store import P, R, Store
-from narith.runs.studies import Study, StudyRun
+from narith.runs import evaluation
+from narith.runs.plans import Plan, R
+from narith.runs.record import Run, StudyRun
+from narith.runs.store import Store
+from narith.runs.studies import Study, Trials
+from narith.runs.training import RecipeRun, Training
 from narith.settings import Settings
 from narith.tasks import SequenceTask
 
@@ -86,7 +90,11 @@ class Lab:
             replace(r, first_seed=r.first_seed + self.settings.seed * r.task.variants)
             for r in recipes
         ]
-        return self._obtain(self.store.runs, recipes, prefix, "with weights evaluated afresh")
+        runs = self._obtain([*map(Training, recipes)], prefix, "with weights evaluated afresh")
+        for label, run in runs.items():
+            if lost := [str(seed["seed"]) for seed in run.record["seeds"] if seed["diverged"]]:
+                print(f"Diverged in {label!r}: seed {', '.join(lost)}, kept as it was before that.")
+        return runs
 
     def study(self, studies: Iterable[Study], prefix: str = "") -> dict[str, StudyRun]:
         """The same for studies. A case's `seed`, if it has one, moves with `--seed`."""
@@ -95,16 +103,14 @@ class Lab:
             return {**case, "seed": case["seed"] + self.settings.seed} if "seed" in case else case
 
         studies = [replace(study, cases=[*map(shifted, study.cases)]) for study in studies]
-        return self._obtain(self.store.studies, studies, prefix, "with results loaded")
+        return self._obtain([*map(Trials, studies)], prefix, "with results loaded")
 
-    def _obtain(
-        self, obtain: Callable[[list[P]], list[R]], plans: list[P], prefix: str, how_stored: str
-    ) -> dict[str, R]:
+    def _obtain(self, plans: Sequence[Plan[R]], prefix: str, how_stored: str) -> dict[str, R]:
         labels = [plan.name.removeprefix(prefix).strip() for plan in plans]
         if len(set(labels)) < len(labels):
             raise NarithError(f"Each recipe needs a name of its own, unlike: {', '.join(labels)}.")
         before = len(self.store.trained)
-        runs = obtain(plans)
+        runs = self.store.obtain(plans)
         trained = len(self.store.trained) - before
         stored = sum(run.folder.parent == self.store.stored for run in runs)
         own = len({run.folder for run in runs if run.folder.parent != self.store.stored})
@@ -118,17 +124,30 @@ class Lab:
         return dict(zip(labels, runs, strict=True))
 
     def test(
-        self, run: RecipeRun, task: SequenceTask, count: int = 1000, rows: int | None = None
+        self,
+        run: RecipeRun | nn.Module,
+        task: SequenceTask,
+        count: int = 1000,
+        rows: int | None = None,
     ) -> dict[str, NDArray[np.float64]]:
-        """Each measure, as (seeds, count), on fresh sequences of `task`. It never retrains."""
-        return self.store.test(run, task, self.budget(count, min(count, 27)), rows)
+        """Each measure, as (seeds, count), on fresh sequences of `task`. It never retrains.
+
+        A module counts as one seed, and is tested afresh each time.
+        """
+        count = self.budget(count, min(count, 27))
+        if isinstance(run, nn.Module):
+            found = evaluation.measure(lambda: [Parcel(run).open().eval()], task, count, rows)
+        else:
+            found = evaluation.test(self.store, run, task, count, rows)
+        return {name: values.astype(float) for name, values in found.items()}
 
     def figure(self, name: str, figure: Figure) -> None:
-        display(Image(self.outputs.figure(name, figure)))
+        show_image(self.outputs.folder / f"{name}.png", self.outputs.figure(name, figure))
 
     def animation(self, name: str, figure: Figure, draw: Callable[[int], Any], frames: int) -> None:
         """A GIF, for which `draw(t)` updates the figure. Its CSV holds the last frame."""
-        display(Image(self.outputs.animation(name, figure, draw, frames), format="gif"))
+        film = self.outputs.animation(name, figure, draw, frames)
+        show_image(self.outputs.folder / f"{name}.gif", film)
 
     def table(self, name: str, frame: pd.DataFrame) -> None:
         show(self.outputs.table(name, frame))
@@ -205,13 +224,15 @@ class Lab:
 
     def finish(self) -> None:
         """A notebook's last call: write the manifest and show the verdicts."""
-        runs = sorted(f"{path.parent.name}/{path.name}" for path in self.store.used)
+        used = {f"{path.parent.name}/{path.name}": path for path in sorted(self.store.used)}
+        own = [name for name, path in used.items() if path.parent.parent == self.store.own]
         source = self.settings.source
         if not source and self.script.exists():
             from narith.lab import pairs  # jupytext takes a second to import
 
             source = pairs.inputs(pairs.load(self.script))
-        claims = self.outputs.finish(runs, {"source": source, **edits.record(self.script)})
+        notes = {"source": source, **edits.record(self.script)} | ({"own": own} if own else {})
+        claims = self.outputs.finish(sorted(used), notes)
         if len(claims):
             if departures := self._departures():
                 print(f"No claim is tested, as the rules assume {', '.join(departures)}.")

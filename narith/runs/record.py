@@ -1,42 +1,39 @@
-"""A run on disk: `run.json` and `tensors.safetensors`, in a folder named after its recipe."""
+"""A run on disk: `run.json` and `tensors.safetensors`, in a folder that is never written over."""
 
 import json
 import platform
 import re
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import safetensors.numpy
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 
-from narith.engine.jobs import Job, Progress
-from narith.engine.learner import has_bfloat16
+from narith.engine import snapshots
+from narith.engine.progress import Tensors, as_bytes, group
 from narith.errors import NarithError
-from narith.files import digest, to_json, write
-from narith.models.flat import unflatten, weights_of
-from narith.recipe import Recipe
-from narith.runs import identity
+from narith.files import RECORD, TENSORS, digest, free_folder, to_json, write
 
-FORMAT = 1
-RECORD, TENSORS = "run.json", "tensors.safetensors"
+if TYPE_CHECKING:
+    import pandas as pd
 
-
-class StaleRunError(NarithError):
-    """The run is whole, but today's code would not have trained it."""
-
-    def __init__(self, folder: Path, what: str) -> None:
-        super().__init__(f"{folder / RECORD} is stale: its {what} no longer behaves as it did.")
+FORMAT = 2
 
 
 def slug(name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:60] or "run"
+
+
+def processor() -> str:
+    features: Any = getattr(torch.cpu, "get_capabilities", dict)()  # which older torch lacks
+    return features.get("cpu_name", platform.processor())
 
 
 def _checksum(record: dict[str, Any], tensors: bytes) -> str:
@@ -49,16 +46,34 @@ def _compact(record: dict[str, Any]) -> bytes:
     return ("{\n" + ",\n".join(entries) + "\n}\n").encode()
 
 
+def save(folder: Path, record: dict[str, Any], tensors: Tensors) -> Path:
+    """Write a new run there, or beside the one that is there. Returns its folder."""
+    versions = {name: version(name) for name in ("narith", "torch", "numpy")}
+    hardware = {
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": processor(),
+        "vectors": torch.backends.cpu.get_cpu_capability(),
+    }
+    record = {"versions": versions | {"python": platform.python_version()}, **record}
+    record |= {"format": FORMAT, "hardware": hardware | record.get("hardware", {})}
+    folder, data = free_folder(folder), as_bytes(tensors)
+    write(folder / TENSORS, data)
+    write(folder / RECORD, _compact(record | {"checksum": _checksum(record, data)}))
+    return folder
+
+
 @dataclass
 class Run:
-    """Every seed of one recipe. Arrays have a row for each seed."""
+    """Every seed of one recipe, or every case of one study. Arrays have a row for each."""
 
     folder: Path
     record: dict[str, Any]
-    tensors: dict[str, Tensor]
+    tensors: Tensors
 
-    @classmethod
-    def open(cls, folder: Path) -> "Run":
+    @staticmethod
+    def open(folder: Path | str) -> "Run":
+        """Any run of any release, whether or not today's code would make the same one."""
+        folder = Path(folder)
         try:
             record = json.loads((folder / RECORD).read_bytes())
             newer, checksum = record["format"] > FORMAT, record["checksum"]
@@ -73,11 +88,8 @@ class Run:
         data = (folder / TENSORS).read_bytes()
         if checksum != _checksum(record, data):
             raise NarithError(f"{folder / TENSORS} or the {RECORD} beside it is damaged.")
-        return cls(folder, record, safetensors.torch.load(data))
-
-    def _group(self, prefix: str) -> dict[str, Tensor]:
-        names = (name for name in self.tensors if name.startswith(prefix))
-        return {name.removeprefix(prefix): self.tensors[name].float() for name in sorted(names)}
+        kind = StudyRun if "trials" in record else Run
+        return kind(folder, record, safetensors.torch.load(data))
 
     def per_seed(self, field: str) -> NDArray[np.float64]:
         """One of: seed, score, kept_step, last_step, diverged, seconds, compile_seconds."""
@@ -103,8 +115,9 @@ class Run:
 
     @cached_property
     def curves(self) -> dict[str, NDArray[np.float64]]:
-        """The training cost and each validation cost; NaN once a seed has stopped or diverged."""
-        return {name: curve.double().numpy() for name, curve in self._group("curves/").items()}
+        """The training cost and each validation cost; NaN once a seed has stopped."""
+        curves = sorted(group(self.tensors, "curves/").items())
+        return {name: curve.double().numpy() for name, curve in curves}
 
     @property
     def merit(self) -> tuple[float, float]:
@@ -115,93 +128,35 @@ class Run:
         return max(in_range[at], 0.1), self.curves.get("beyond", in_range)[at]
 
     @cached_property
-    def weights(self) -> dict[str, Tensor]:
-        return self._group("weights/")
+    def weights(self) -> Tensors:
+        stored = sorted(group(self.tensors, "weights/").items())
+        return {name: w.float() if w.dtype == torch.float16 else w for name, w in stored}
+
+    @property
+    def tests(self) -> dict[str, dict[str, NDArray[np.floating]]]:
+        """The measures of each test that is recorded in its folder."""
+        files = sorted(self.folder.glob("test.*.safetensors"))
+        return {file.stem: safetensors.numpy.load(file.read_bytes()) for file in files}
 
     def load_into(self, model: nn.Module, row: int) -> nn.Module:
-        for name, weight in weights_of(model).items():
-            weight.data = self.weights[name][row].clone()
-        return model.eval()
+        """A freshly built `model`, in the state that was kept of one seed."""
+        row = range(len(self.record["seeds"]))[row]
+        weights = {name: rows[row] for name, rows in self.weights.items()}
+        return snapshots.restore(model, weights, group(self.tensors, f"extras/{row}/")).eval()
 
 
-@dataclass
-class RecipeRun(Run):
-    """A run together with the recipe that it was checked against, which can rebuild its models."""
+class StudyRun(Run):
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """A row for each case: its plain settings, its results, and its seconds."""
+        import pandas as pd  # which workers need not wait for
 
-    build: Callable[[int], nn.Module]
+        return pd.DataFrame(json.loads(row) for row in self.record["trials"])
 
-    @classmethod
-    def check(cls, run: Run, recipe: Recipe) -> "RecipeRun":
-        shapes = {name: w.shape for name, w in weights_of(recipe.build(0)).items()}
-        if shapes != {name: w.shape[1:] for name, w in run.weights.items()}:
-            raise StaleRunError(run.folder, "model")
-        theta = torch.cat([run.weights[name].reshape(recipe.seeds, -1) for name in shapes], 1)
-        today = {"recipe": identity.describe(recipe), "probe": identity.probe(recipe, theta)}
-        if not identity.agree(run.record, today):
-            raise StaleRunError(run.folder, "model, task or optimiser")
-        return cls(run.folder, run.record, run.tensors, recipe.build)
+    @property
+    def seconds(self) -> float:
+        return float(self.table.seconds.sum())
 
-    def model(self, row: int | None = None) -> nn.Module:
-        """A trained model: by default, the seed that did best on validation."""
-        return self.load_into(self.build(0), self.best if row is None else row)
-
-    def models(self) -> list[nn.Module]:
-        return [self.model(row) for row in range(len(self.record["seeds"]))]
-
-    @torch.no_grad()
-    def predict(self, x: NDArray[np.floating], rows: slice = slice(None)) -> NDArray[np.float64]:
-        """Each seed's output, in float64 so that every processor prints the same digits."""
-        model, inputs = self.build(0), torch.tensor(x, dtype=torch.float64)
-        seeds = range(len(self.record["seeds"]))[rows]
-        return np.stack([self.load_into(model, row).double()(inputs).numpy() for row in seeds])
-
-
-def save(folder: Path, recipe: Recipe, finished: Sequence[tuple[Job, Progress]]) -> None:
-    """Gather a recipe's finished jobs."""
-    theta = torch.cat([progress.kept["theta"] for _, progress in finished])
-    if recipe.bfloat16:
-        theta = theta.half()  # finer than the arithmetic that trained it, at half the size
-    tensors = {
-        f"weights/{name}": w.clone() for name, w in unflatten(recipe.build(0), theta).items()
-    }
-    for name in finished[0][1].curves:
-        rows = [row for _, progress in finished for row in progress.curves[name]]
-        tensors[f"curves/{name}"] = nn.utils.rnn.pad_sequence(rows, True, torch.nan)
-    data = safetensors.torch.save({name: t.contiguous() for name, t in tensors.items()})
-    record = {
-        "name": recipe.name,
-        "recipe": identity.describe(recipe),
-        "probe": identity.probe(recipe, theta),
-        "checks": recipe.check_steps[: tensors["curves/train"].shape[1]],
-        "seeds": [
-            {
-                "seed": seed,
-                "score": identity.describe(float(progress.kept["score"][row])),
-                "kept_step": int(progress.kept["step"][row]),
-                "last_step": progress.step,
-                "diverged": not progress.state[0][row].isfinite().all(),
-                "seconds": round(progress.seconds / len(job.seeds), 3),
-                "compile_seconds": round(progress.compile_seconds / len(job.seeds), 3),
-            }
-            for job, progress in finished
-            for row, seed in enumerate(job.seeds)
-        ],
-    }
-    job, half = finished[0][0], recipe.bfloat16 and has_bfloat16()
-    write_run(folder, record, data, bfloat16=half, compiled=job.fast, device=job.device)
-
-
-def write_run(folder: Path, record: dict[str, Any], data: bytes, **hardware: Any) -> None:
-    """The record goes last: without it there is no run."""
-    record = {"format": FORMAT, **record}
-    record["versions"] = {name: version(name) for name in ("narith", "torch", "numpy")}
-    record["versions"]["python"] = platform.python_version()
-    record["hardware"] = {
-        "system": f"{platform.system()} {platform.machine()}",
-        "processor": torch.cpu.get_capabilities().get("cpu_name", ""),
-        "vectors": torch.backends.cpu.get_cpu_capability(),
-        **hardware,
-    }
-    (folder / RECORD).unlink(missing_ok=True)
-    write(folder / TENSORS, data)
-    write(folder / RECORD, _compact(record | {"checksum": _checksum(record, data)}))
+    def __getitem__(self, name: str) -> np.ndarray:
+        """An array result, with a row for each case."""
+        return self.tensors[name].numpy()

@@ -1,135 +1,235 @@
-"""Train recipes across the cores. Workers only compute; this process writes every file."""
+"""A recipe's way through the store: its key, its jobs, and the run that they add up to."""
 
-import shutil
+import dataclasses
 import sys
-import timeit
-import warnings
-from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack, contextmanager
+import time
+import uuid
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property, partial
 from typing import Any
 
-from filelock import FileLock, Timeout
-from tqdm import tqdm
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
 
-from narith.engine import compiler
-from narith.engine.jobs import Job, Progress, advance, train_steps
-from narith.engine.learner import Learner
-from narith.engine.stacked import Stacked, learner_kind
-from narith.recipe import Recipe
-from narith.runs import checkpoints, identity, pools
-from narith.runs import record as runs
-from narith.runs.pools import PROGRESS, announce
-from narith.settings import Settings
+from narith.engine import eligibility, snapshots
+from narith.engine.loop import Job
+from narith.engine.objective import has_bfloat16
+from narith.engine.progress import Progress, Tensors, group, under
+from narith.errors import NarithError
+from narith.identity.fingerprint import Fingerprint
+from narith.identity.parcels import Parcel
+from narith.models.flat import weights_of
+from narith.recipe import Recipe, seeded
+from narith.runs import format1, probes
+from narith.runs.plans import Piece, Plan
+from narith.runs.record import Run
 from narith.tasks import SequenceTask
 
-SLICE = 5.0  # seconds of training between checkpoints, at least
-COMPILE_SECONDS, SPEED_UP = 10, {Learner: 8, Stacked: 20}  # typical, for the first estimate only
 WORTH_COMPILING = 10_000  # eager steps of a model that take about as long as the compiler
+WORTH_STACKING = 4  # seeds that take as long one by one as they do under `vmap`, uncompiled
+COMPILE_SECONDS, SPEED_UP = 8, {False: 8, True: 20}  # typical, by stacking, for the estimate only
 
 
-def plan(recipe: Recipe, key: str, device: str = "cpu") -> list[Job]:
-    """How a recipe is split and whether it is compiled depend on no clock, so runs repeat."""
-    kind, seeds, calls = learner_kind(recipe), recipe.seed_list, recipe.steps
-    if isinstance(recipe.task, SequenceTask):
-        calls *= recipe.task.probe(1)[0].shape[1]
-    fast = calls >= WORTH_COMPILING
-    if fast and not compiler.available():
-        fast = False
-        warnings.warn("No C++ compiler was found: training is several times slower.", stacklevel=1)
-    size = kind.most_seeds * (recipe.task.variants if kind.most_seeds > 1 else 1)
-    groups = (seeds[i : i + size] for i in range(0, len(seeds), size))
-    return [Job(key, recipe, tuple(group), kind, fast, device) for group in groups]
+def _settings(recipe: Recipe) -> dict[str, Any]:
+    """All but the name and the model."""
+    values = {field.name: getattr(recipe, field.name) for field in dataclasses.fields(recipe)}
+    return {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in values.items()
+        if name not in ("name", "model")
+    }
 
 
-def _seconds_a_step(job: Job) -> float:
-    """A rough figure from eager steps, which also bring a faulty model's error out at once."""
-    learner = job.kind(job.recipe)
-    state, last = learner.start(job.seeds), range(job.recipe.steps)[-4:]
-    seconds = min(timeit.repeat(lambda: train_steps(learner, state, 0, last), repeat=2, number=1))
-    return seconds / len(last) / (SPEED_UP[job.kind] if job.fast and not job.recipe.bfloat16 else 1)
+def _chosen(recipe: Recipe) -> dict[str, Any]:
+    """The settings that are not defaults, so that a new option changes no key."""
+    defaults = {field.name: field.default for field in dataclasses.fields(Recipe)}
+    changed = {name: v for name, v in _settings(recipe).items() if v != defaults.get(name)}
+    return {"class": type(recipe), **changed}
+
+
+def jobs(parcel: Parcel[Recipe], device: str = "cpu") -> tuple[list[Job], str]:
+    """The jobs, and any obstacle to speeding them up. No clock decides, so that runs repeat."""
+    recipe = parcel.open()
+    obstacle = eligibility.obstacle(parcel.open())
+    free = not (obstacle or recipe.bfloat16)
+    if isinstance(recipe.task, SequenceTask):  # lengths vary, and a batch fills the processor
+        calls = recipe.steps * recipe.task.probe(1)[0].shape[1]
+        stacked = False
+        compiled = free and calls >= WORTH_COMPILING and eligibility.is_recurrent(recipe)
+    else:
+        compiled = free and recipe.steps >= WORTH_COMPILING
+        stacked = compiled or (free and recipe.seeds >= WORTH_STACKING)
+    groups = recipe.seed_groups if stacked else [[seed] for seed in recipe.seed_list]
+    key = uuid.uuid4().hex
+    return [Job(key, parcel, (*seeds,), stacked, compiled, device) for seeds in groups], obstacle
+
+
+def train(job: Job, progress: Progress, seconds: float) -> Progress:
+    torch.set_flush_denormal(True)  # a sharpened weighting is full of them, and they are slow
+    return job(progress, seconds)
+
+
+@seeded(0)
+def _estimate(job: Job) -> float:
+    """Seconds, from a few eager steps, which also bring a faulty model's error out at once."""
+    learner = dataclasses.replace(job, device="cpu").learner()
+    recipe, rng, paces = learner.recipe, np.random.default_rng(0), []
+    for _ in range(3):
+        began = time.process_time()
+        learner.train([recipe.schedule(0)], [recipe.task.sample(rng, recipe.batch, 1.0)])
+        paces.append(time.process_time() - began)
+    eager = recipe.steps * float(np.median(paces))
+    return eager / SPEED_UP[job.stacked] + COMPILE_SECONDS if job.compiled else eager
+
+
+def _numbers_in(model: nn.Module) -> str:
+    held = [*weights_of(model).values(), *snapshots.attributes(model).values()]
+    return Fingerprint([each for each in held if isinstance(each, Tensor | np.ndarray)]).digest
+
+
+class Training(Plan["RecipeRun"]):
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.parcel = recipe, Parcel(recipe, recipe.name)
+        self.factory = Fingerprint(recipe.model).digest
+        identity = [recipe.model, _chosen(recipe)]
+        super().__init__(recipe.name, identity, partial(probes.of_recipe, self.parcel))
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        recipe = self.parcel.open()
+        return probes.readable({"class": "Recipe", "model": recipe.build(0), **_settings(recipe)})
+
+    @cached_property
+    def built(self) -> Fingerprint:
+        """By the models themselves, however they were made. Their last bits vary by processor."""
+        recipe = self.parcel.open()
+        return Fingerprint([[*map(recipe.build, recipe.seed_list)], _chosen(recipe)])
+
+    def is_current(self, run: Run) -> bool:
+        record = format1.upgraded(run.record)
+        parameters = self.parcel.open().build(0).named_parameters()
+        shapes = {name: rows.shape[1:] for name, rows in run.weights.items()}
+        settings = {name: value for name, value in self.summary.items() if name != "model"}
+        return (
+            all(shapes.get(name) == weight.shape for name, weight in parameters)
+            and probes.agree(record["recipe"], settings)
+            and probes.agree(record["probe"], probes.of_recipe(self.parcel, run.weights))
+        )
+
+    def is_equivalent(self, record: dict[str, Any], key: str) -> bool:
+        if record.get("recipe", {}).get("steps") != self.recipe.steps or self.built.unknown:
+            return False
+        if record["format"] == 1:
+            return format1.vouches_for_recipe(record, self.parcel.open(), self.summary)
+        return record["built"] == self.built.digest
+
+    def pieces(self, device: str) -> list[Piece]:
+        recipe = self.parcel.open()
+        if _numbers_in(recipe.build(0)) != _numbers_in(recipe.build(0)):
+            raise NarithError(
+                f"The model of {self.name!r} differs each time that one seed builds it. Draw its "
+                "first weights from torch, np.random or random, which are seeded for you."
+            )
+        if not probes.agree(self.behaviour, self.probe()):
+            self.unknown = self.unknown or "something that differs each time it runs"
+        self.jobs, obstacle = jobs(self.parcel, device)
+        if obstacle:
+            print(f"{self.name!r} trains by plain autograd: {obstacle}.", file=sys.stderr)
+        seconds = _estimate(self.jobs[0])
+        return [
+            Piece(
+                f"{job.seeds[0]}-{job.seeds[-1]}",
+                partial(partial, train, job),
+                seconds,
+                recipe.steps,
+            )
+            for job in self.jobs
+        ]
+
+    def gather(self, finished: list[Progress]) -> tuple[dict[str, Any], Tensors]:
+        tensors: Tensors = {}
+        seeds: list[dict[str, Any]] = []
+        kept = [group(progress.tensors, "kept/") for progress in finished]
+        for name in group(kept[0], "weights/"):
+            rows = torch.cat([each[f"weights/{name}"] for each in kept])
+            # float16 is finer than the bfloat16 arithmetic that trained them, at half the size.
+            tensors[f"weights/{name}"] = rows.half() if self.recipe.bfloat16 else rows
+        for name in group(finished[0].tensors, "curves/"):
+            curves = [row for progress in finished for row in progress.tensors[f"curves/{name}"]]
+            tensors[f"curves/{name}"] = nn.utils.rnn.pad_sequence(curves, True, torch.nan)
+        for job, progress, each in zip(self.jobs, finished, kept, strict=True):
+            tensors |= under(f"extras/{len(seeds)}/", group(each, "extras/"))
+            seeds += [
+                {
+                    "seed": int(seed),
+                    "score": probes.readable(float(each["score"][row])),
+                    "kept_step": int(each["step"][row]),
+                    "last_step": progress.step,
+                    "diverged": progress.notes["diverged"][row],
+                    "seconds": round(progress.seconds / len(job.seeds), 3),
+                    "compile_seconds": round(progress.notes["compile seconds"] / len(job.seeds), 3),
+                }
+                for row, seed in enumerate(job.seeds)
+            ]
+        failures = {progress.notes.get("not compiled") for progress in finished} - {None}
+        record = {
+            "recipe": self.summary,
+            "built": self.built.digest,
+            "probe": probes.of_recipe(self.parcel, group(tensors, "weights/")),
+            "checks": probes.readable(self.recipe.check_steps[: tensors["curves/train"].shape[1]]),
+            "seeds": seeds,
+            "rebuilds": all(progress.notes["rebuilds"] for progress in finished),
+            "hardware": {
+                "bfloat16": self.recipe.bfloat16 and has_bfloat16(),
+                "compiled": self.jobs[0].compiled and not failures,
+                "stacked": self.jobs[0].stacked,
+                "device": self.jobs[0].device,
+            },
+        }
+        return record, tensors
+
+    def result(self, run: Run) -> "RecipeRun":
+        return RecipeRun(run.folder, run.record, run.tensors, self)
+
+
+def in_precision_of(x: Tensor, model: nn.Module) -> Tensor:
+    """The model's output in the precision of `x`, unless it has float32 written into it."""
+    try:
+        return model.to(x.dtype)(x.clone())
+    except RuntimeError:
+        return model.float()(x.float()).to(x.dtype)
 
 
 @dataclass
-class _Work:
-    job: Job
-    checkpoint: Path
-    probe: dict[str, Any]
-    progress: Progress
-    pace: float
+class RecipeRun(Run):
+    """A run together with its recipe, which can rebuild its models."""
 
-    @property
-    def seconds_left(self) -> float:
-        steps = self.job.recipe.steps - self.progress.step
-        warm_up = COMPILE_SECONDS * (self.job.fast and not self.progress.step)
-        return 0 if self.progress.done else steps * self.pace + warm_up
+    plan: Training
 
+    def models(self, rows: slice = slice(None)) -> list[nn.Module]:
+        """Each seed's trained model."""
+        if not self.record.get("rebuilds", True):
+            raise NarithError(
+                f"The model of {self.plan.name!r} keeps state that a run cannot hold, such as a "
+                "global. Keep it in attributes or buffers: numbers, arrays or tensors."
+            )
+        # The reader's own classes, unless something that they use has changed since.
+        recipe = self.plan.recipe
+        if Fingerprint(recipe.model).digest != self.plan.factory:
+            recipe = self.plan.parcel.open()
+        chosen = [*enumerate(self.record["seeds"])][rows]
+        return [self.load_into(recipe.build(seed["seed"]), row) for row, seed in chosen]
 
-def _prepare(recipe: Recipe, key: str, folder: Path, device: str) -> list[_Work]:
-    jobs, probe = plan(recipe, key, device), identity.probe(recipe)
-    pace, paths = _seconds_a_step(jobs[0]), [folder / f"{j.seeds[0]}-{j.seeds[-1]}" for j in jobs]
-    return [
-        _Work(job, path, probe, checkpoints.load(path, probe), pace)
-        for job, path in zip(jobs, paths, strict=True)
-    ]
+    def model(self, row: int | None = None) -> nn.Module:
+        """A trained model: by default, the seed that did best on validation."""
+        row = self.best if row is None else range(len(self.record["seeds"]))[row]
+        return self.models(slice(row, row + 1))[0]
 
-
-def _advance_all(work: list[_Work], settings: Settings) -> Iterator[_Work]:
-    """Yields each piece of work as it finishes. The longest go first, so the cores end together."""
-    yield from [item for item in work if item.progress.done]
-    queue = sorted((item for item in work if not item.progress.done), key=lambda w: w.seconds_left)
-    if not queue:
-        return
-    count, total = min(settings.cores, len(queue)), sum(item.seconds_left for item in queue)
-    announce(count, max(total / count, queue[-1].seconds_left))
-    running: dict[Future[Progress], _Work] = {}
-    with (
-        pools.pool(settings, count) as pool,
-        tqdm(total=total, bar_format=PROGRESS, smoothing=0) as bar,
-    ):
-        while queue or running:
-            while queue and len(running) < count:
-                item = queue.pop()
-                running[pool.submit(advance, item.job, item.progress, SLICE)] = item
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                item = running.pop(future)
-                item.progress = future.result()
-                checkpoints.save(item.checkpoint, item.progress, item.probe)
-                bar.n = max(total - sum(other.seconds_left for other in work), 0)
-                bar.set_postfix_str(item.job.recipe.name)
-                if item.progress.done:
-                    yield item
-                else:
-                    queue.append(item)  # next in line, for the worker that has it compiled
-
-
-@contextmanager
-def claimed(keys: Sequence[str], store: Path) -> Iterator[None]:
-    """Hold the right to train these runs. Locks are taken in order, so no two callers deadlock."""
-    with ExitStack() as stack:
-        for key in sorted(set(keys)):
-            lock = FileLock(store / "unfinished" / f"{key}.lock")
-            try:
-                stack.enter_context(lock.acquire(timeout=0))
-            except Timeout:
-                print("Waiting for another process that is training this run.", file=sys.stderr)
-                stack.enter_context(lock)
-        yield
-
-
-def train(recipes: dict[str, Recipe], store: Path, settings: Settings) -> None:
-    """Train each recipe, given by its key, into `store`, carrying on from any checkpoints there."""
-    unfinished = store / "unfinished"
-    work = {
-        key: _prepare(recipe, key, unfinished / key, settings.device)
-        for key, recipe in recipes.items()
-    }
-    everything = [item for items in work.values() for item in items]
-    for item in _advance_all(everything, settings):
-        key, recipe = item.job.key, item.job.recipe
-        if key in work and all(other.progress.done for other in work[key]):
-            finished = [(other.job, other.progress) for other in work.pop(key)]
-            runs.save(store / f"{runs.slug(recipe.name)}.{key}", recipe, finished)
-            shutil.rmtree(unfinished / key)
+    @torch.no_grad()
+    @seeded(0)
+    def predict(self, x: NDArray[np.floating], rows: slice = slice(None)) -> NDArray[np.float64]:
+        """Each seed's output, in float64 so that every processor prints the same digits."""
+        inputs = torch.tensor(np.asarray(x, float).copy())
+        return np.stack([in_precision_of(inputs, model).numpy() for model in self.models(rows)])

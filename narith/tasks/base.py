@@ -1,5 +1,7 @@
 """What the trainer needs to know of a task."""
 
+import functools
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -28,13 +30,24 @@ TEST_BATCH = 25  # a batch has one size, so a range of sizes needs many
 def tensors(
     batch: Batch, dtype: torch.dtype = torch.float32, device: str = "cpu"
 ) -> tuple[Tensor, Tensor]:
-    x, y = (torch.from_numpy(array.copy()).to(device, dtype) for array in batch)
+    x, y = (torch.from_numpy(np.asarray(a).copy()).to(device, dtype) for a in batch)
     return x, y
 
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """A regression task. Subclasses are dataclasses, whose fields identify their runs."""
+    """A regression task. A subclass writes `sample`."""
+
+    def __init_subclass__(cls) -> None:
+        """A task that has no curriculum may leave `progress` out of its `sample`."""
+        written = vars(cls).get("sample")
+        if written and len(inspect.signature(written).parameters) == 3:
+
+            @functools.wraps(written)
+            def sample(self: Task, rng: Generator, batch: int, progress: float = 1.0) -> Batch:
+                return written(self, rng, batch)
+
+            cls.sample = sample  # type: ignore[method-assign]
 
     @property
     def variants(self) -> int:

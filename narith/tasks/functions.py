@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -38,9 +39,17 @@ class Function(Task):
             raise NarithError(f"The function is not finite at x = {x[~np.isfinite(y)][0]:.4g}.")
         return x, y
 
-    @cached_property
+    @property
     def on_grid(self) -> Batch:
         return self.at(grid(self.low, self.high, self.step))
+
+    @cached_property
+    def _grid(self) -> Batch:
+        return self.on_grid
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the grid, which a copy works out afresh: what `f` uses may have changed."""
+        return {name: value for name, value in vars(self).items() if name != "_grid"}
 
     def outside(self, limit: float) -> Batch:
         """The test grid, from the training range's end to `limit`; mirrored, if that crosses 0."""
@@ -49,8 +58,8 @@ class Function(Task):
 
     def sample(self, rng: Generator, batch: int, progress: float = 1.0) -> Batch:
         if self.random:
-            return self.at(rng.uniform(self.low, self.high, self.on_grid[0].shape))
-        return self.on_grid
+            return self.at(rng.uniform(self.low, self.high, self._grid[0].shape))
+        return self._grid
 
     def held_out(self) -> dict[str, list[Batch]]:
         """The points midway between the grid's: unseen, yet inside the training range."""

@@ -100,7 +100,7 @@ def test_it_verifies_and_building_again_changes_nothing(project):
     assert cli.main(["verify"]) == cli.main(["reproduce", "tiny"]) == 0
     assert contents(project) == before
     assert Path(FIGURES, "product.csv").read_text() == "a_b & 50%\n6\n"
-    assert r"a\_b \& 50\%" in Path(FIGURES, "product.tex").read_text()
+    assert r"a\_b \& $50\%$" in Path(FIGURES, "product.tex").read_text()
     assert Path(FIGURES, "line.csv").read_text().splitlines()[1] == "1,1,0,6,"
     assert Path(FIGURES, "claims.csv").read_text().endswith(",holds\n")
 
@@ -323,3 +323,27 @@ def test_bare_papermill_refuses_a_misspelt_parameter(project):
     assert result.returncode
     assert "Did you mean steps?" in result.stderr
     assert not Path("out").exists()
+
+
+def weights_in(*folders):
+    return {file.read_bytes() for folder in folders for file in Path(folder).rglob("tensors.*")}
+
+
+def test_no_command_loses_what_was_trained(project):
+    """A file that the model reads changes the run and not its key, so the two share a name."""
+    Path("notebooks/tables").mkdir()
+    edit(SCRIPT, "lambda: NMU(2, 1)", "unit")
+    reads = "float(Path('tables', 'first').read_text())"
+    unit = f"def unit():\n    return NMU(2, 1).apply(lambda u: u.W.data.fill_({reads}))\n"
+    edit(SCRIPT, 'lab = Lab("', f'from pathlib import Path\n{unit}lab = Lab("')
+    trained = weights_in("notebooks")
+    for first, options in [(0.3, "--publish"), (0.4, "--out out"), (0.4, "--publish --retrain")]:
+        Path("notebooks/tables/first").write_text(str(first))
+        assert cli.main(["reproduce", *options.split()]) == 0
+        assert weights_in(".") >= trained
+        trained = weights_in(".")
+    Path("notebooks/tables/first").write_text("0.3")
+    assert cli.main(["reproduce", "--publish"]) == 0
+    assert "trained earlier" in Path("out/50_tiny.ipynb").read_text()
+    assert weights_in(".") == trained
+    assert (len(trained), len(weights_in("notebooks"))) == (3, 1)

@@ -8,8 +8,6 @@ from torch.func import grad, vmap
 from narith.engine import compiler
 from narith.models.units import product
 
-pytestmark = pytest.mark.skipif(not compiler.available(), reason="no C++ compiler")
-
 
 def test_every_kind_of_matrix_product_is_right():
     def products(a, b, bias, seeds):
@@ -46,8 +44,20 @@ def test_a_known_result_is_used_and_not_computed():
         y = x.exp()
         return [y, y + x]
 
-    (total,) = compiler.compiled(function, known=1)(torch.full((4,), 7.0), torch.ones(4))
-    assert total.tolist() == [8] * 4
+    fast = compiler.compiled(function, first_is_known=True)
+    fast([torch.ones(4).exp()], torch.ones(4))
+    assert fast([torch.full((4,), 7.0)], torch.ones(4))[0].tolist() == [8] * 4
+
+
+def test_a_function_that_compiles_to_other_numbers_is_refused():
+    calls = []
+
+    def counting(x):
+        calls.append(1)
+        return [x * len(calls)]
+
+    with pytest.raises(compiler.CompileError, match="other numbers"):
+        compiler.compiled(counting)(torch.ones(4))
 
 
 @pytest.mark.parametrize("width", [3, 20])
@@ -66,5 +76,5 @@ def test_a_known_result_that_was_changed_in_place_is_not_changed_again():
         return [y, y + x]
 
     known = torch.tensor([2.0, 2, 1, 1])
-    (total,) = compiler.compiled(function, known=1)(known, torch.zeros(4))
+    (total,) = compiler.compiled(function, first_is_known=True)([known], torch.zeros(4))
     assert total.tolist() == known.tolist() == [2, 2, 1, 1]

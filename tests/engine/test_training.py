@@ -1,6 +1,5 @@
 import ast
 import math
-import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,23 +10,23 @@ import torch
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from narith import NAU, NMU, NTM, Recipe
-from narith.engine import compiler
-from narith.engine.bptt import Unrolled
-from narith.engine.jobs import Job, Progress, advance, train_steps
-from narith.engine.learner import Learner
-from narith.engine.stacked import Stacked, learner_kind
+from narith import NAU, NMU, NTM, Lab, Recipe
+from narith.engine import compiler, eligibility
+from narith.engine.bptt import Unrolled, clipped_through_time
+from narith.engine.loop import Job
+from narith.engine.plain import Plain
+from narith.engine.progress import Progress
+from narith.engine.stacked import Stacked
 from narith.errors import NarithError
 from narith.experiments.turing import ADAM, GRAVES
-from narith.models.flat import flatten
+from narith.identity.parcels import Parcel
 from narith.models.ntm import TAPE
-from narith.runs import pools, training
+from narith.runs import evaluation, pools
 from narith.runs.store import Store
 from narith.tasks import Arithmetic, Copy, Function, Slices
 from narith.tasks.base import tensors
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
-needs_compiler = pytest.mark.skipif(not compiler.available(), reason="no C++ compiler")
 
 
 def stack():
@@ -47,22 +46,24 @@ def plain_loop(notebook):
     return names["plain_loop"]
 
 
-def costs_of(learner, seeds, batches):
-    state, costs = learner.start(seeds), []
-    for t, batch in enumerate(batches):
-        cost, *state = learner.step(
-            state, torch.tensor(learner.recipe.schedule(t)), *tensors(batch)
-        )
-        costs.append(cost)
-    return torch.stack(costs, 1)
+def costs_of(learner, batches):
+    schedules = map(learner.recipe.schedule, range(len(batches)))
+    return torch.stack(
+        [learner.train([s], [b]) for s, b in zip(schedules, batches, strict=True)], 1
+    )
 
 
-@needs_compiler
+def finished(recipe, stacked):
+    return Job("", Parcel(recipe), tuple(recipe.seed_list), stacked)(Progress(), math.inf)
+
+
 def test_stacked_and_compiled_agrees_with_the_notebooks_plain_loop():
     recipe = Recipe(
         "", stack, Function(lambda x: 3 * x**2), 150, lr=0.03
     )  # fast enough to hit bounds
-    fast = costs_of(Stacked(recipe, fast=True), [0, 1, 2], [recipe.task.on_grid] * 150)
+    learner = Stacked(recipe, [0, 1, 2])
+    learner.speed_up(None)
+    fast = costs_of(learner, [recipe.task.on_grid] * 150)
     for seed in range(3):
         model = recipe.build(seed)
         plain = plain_loop("12_simple_functions")(model, *recipe.task.on_grid, 150, 0.03)
@@ -70,7 +71,6 @@ def test_stacked_and_compiled_agrees_with_the_notebooks_plain_loop():
     assert model[0].bounded("W").abs().max() == 1
 
 
-@needs_compiler
 def test_compiled_ntm_agrees_with_the_notebooks_plain_loop():
     model = partial(
         NTM, 9, 8, "lstm", hidden=16, heads=2, width=6, memory="learned", training_rows=16
@@ -78,29 +78,29 @@ def test_compiled_ntm_agrees_with_the_notebooks_plain_loop():
     recipe = Recipe("", model, Copy((1, 6)), 12, lr=0.01, betas=(0.9, 0.99), clip_norm=10)
     rng = np.random.default_rng(0)
     batches = [recipe.task.sample(rng, 4) for _ in range(12)]
-    learner = Learner(recipe, fast=True)
-    fast = costs_of(learner, [0], batches)
-    batch, theta = tensors(batches[0]), learner.start([0])[0]
-    learner.model.eval()  # which gives it all 128 rows
-    expected = recipe.task.cost(recipe.build(0).eval()(batch[0]), batch[1]).mean()
-    torch.testing.assert_close(learner.costs(theta, *batch)[0], expected)
+    learner, (x, y) = Plain(recipe, [0]), tensors(batches[0])
+    learner.speed_up(None)
+    expected = recipe.task.cost(recipe.build(0).eval()(x), y).mean()  # with all 128 rows
+    torch.testing.assert_close(learner.validate(recipe.task, {"": batches[:1]})[""][0], expected)
+    fast = costs_of(learner, batches)
     np.testing.assert_allclose(
         fast[0], plain_loop("21_copy")(recipe.build(0), batches, 0.01), rtol=1e-4
     )
 
 
 def test_the_papers_optimiser_is_graves_rmsprop_with_clipping():
-    assert GRAVES == {"batch": 1, "optimiser": "graves", "clip_value": 10, "clip_back": 10}
-    learner = Learner(Recipe("", lambda: nn.Linear(1, 1, bias=False), Arithmetic("+"), 9, **GRAVES))
-    state = learner.start([0])
-    w, n, m, delta = state[0].item(), 0, 0, 0
+    recipe = Recipe("", lambda: nn.Linear(1, 1, bias=False), Arithmetic("+"), 9, **GRAVES)
+    learner = Plain(recipe, [0])
+    weight = learner.model.weight
+    w, n, m, delta = weight.item(), 0, 0, 0
     for g in (0.001, -3.0, 40.0, 0.5):
-        state = learner.update(torch.tensor([1, 0.1, 0]), *state, torch.tensor([[g]]))
+        weight.grad = torch.tensor([[g]])
+        learner.update(0.1)
         d = min(g, 10)
         n, m = 0.95 * n + 0.05 * d * d, 0.95 * m + 0.05 * d
         delta = 0.9 * delta - 0.1 * d / math.sqrt(n - m * m + 1e-4)
         w += delta
-        assert state[0].item() == pytest.approx(w, rel=1e-5)
+        assert weight.item() == pytest.approx(w, rel=1e-5)
 
 
 def test_schedules():
@@ -109,27 +109,49 @@ def test_schedules():
     np.testing.assert_allclose(found, [(0.2, 0), (2, 0), (2, 2), (1, 8)])
 
 
-@pytest.mark.parametrize("kind", [Learner, Stacked])
-def test_penalties_reach_the_gradient(kind):
-    plain = Recipe("", lambda: NAU(2, 1), Arithmetic("+"), 9)
-    theta, batch = (
-        torch.tensor([[0.8, -0.3]]),
-        tensors(plain.task.sample(np.random.default_rng(0), 4)),
-    )
-    g = [
-        kind(r).gradient(theta, *batch, torch.tensor(4.0))[0]
-        for r in (plain, replace(plain, l1=0.5, penalty=9))
-    ]
-    torch.testing.assert_close(g[1] - g[0], torch.tensor([[0.5 - 2, -0.5 - 2]]))
+def test_penalties_reach_the_gradient():
+    plain, gradients = Recipe("", lambda: NAU(2, 1), Arithmetic("+"), 9), []
+    for recipe in plain, replace(plain, l1=0.5, penalty=9):
+        learner = Plain(recipe, [0])
+        learner.model.W.data = torch.tensor([[0.8, -0.3]])
+        learner.backward(*tensors(plain.task.probe(4)), strength=4.0)
+        gradients.append(learner.flat_gradient())
+    torch.testing.assert_close(gradients[1] - gradients[0], torch.tensor([0.5 - 2, -0.5 - 2]))
 
 
-def test_a_seed_trains_the_same_alone_or_stacked():
-    recipe = Recipe("", stack, Function(np.square), 30, clip_norm=0.1)
-    together, alone = Stacked(recipe), Learner(recipe)
-    stacked = train_steps(together, together.start([4, 5]), 0, range(30))[0][0]
-    torch.testing.assert_close(
-        stacked[1], train_steps(alone, alone.start([5]), 0, range(30))[0][0][0]
-    )
+@pytest.mark.parametrize(
+    "options",
+    [
+        dict(clip_norm=0.1, l1=0.01, penalty=1, ramp=(5, 20)),
+        dict(optimiser="graves", clip_value=0.5, weight_decay=0.1, warmup=9, cooldown=0.5),
+    ],
+)
+def test_a_seed_trains_the_same_alone_or_stacked(options):
+    recipe = Recipe("", stack, Function(np.square, random=True), 30, 2, lr=0.01, **options)
+    together = finished(recipe, stacked=True)
+    alone = Job("", Parcel(recipe), (1,))(Progress(), math.inf)
+    for name, rows in together.tensors.items():
+        torch.testing.assert_close(rows[1:], alone.tensors[name], rtol=1e-4, atol=1e-5)
+
+
+class Spoiled(Function):
+    """Its targets are multiplied by `factor` at step 200 of 400."""
+
+    factor = 1
+
+    def sample(self, rng, batch, progress=1.0):
+        x, y = self.on_grid
+        return x, y * (self.factor if progress == 0.5 else 1)
+
+
+@pytest.mark.parametrize("stacked", [False, True])
+@pytest.mark.parametrize("factor", [np.nan, np.inf, 1e25])  # the last overflows only when squared
+def test_an_overflowing_gradient_costs_one_step(stacked, factor):
+    task = type("Task", (Spoiled,), {"factor": factor})(lambda x: 2 * x + 5)
+    progress = finished(Recipe("", lambda: nn.Linear(1, 1), task, 400, lr=0.04, checks=8), stacked)
+    curve = progress.tensors["curves/train"][0]
+    assert progress.notes["diverged"] == [False]
+    assert curve[-1] < curve[4] / 100
 
 
 class Fragile(nn.Module):
@@ -143,32 +165,17 @@ class Fragile(nn.Module):
         return self.w.sqrt() * x
 
 
-def test_a_diverged_seed_is_recorded_and_spoils_no_other(tmp_path):
+def test_a_diverged_seed_is_named_and_spoils_no_other(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     recipe = Recipe("fragile", Fragile, Function(lambda x: x), 400, seeds=8, lr=0.02)
-    (run,) = Store(None, tmp_path).runs([recipe])
     doomed = np.array([recipe.build(seed).w.item() < 0 for seed in range(8)])
     assert 0 < doomed.sum() < 8
+    for _ in ("when it trains", "and when it is served"):
+        run = Lab("mine", {}).train([recipe])["fragile"]
+        assert f"seed {', '.join(map(str, np.flatnonzero(doomed)))}" in capsys.readouterr().out
     assert run.per_seed("diverged").tolist() == doomed.tolist()
     assert (run.per_seed("score")[~doomed] < 1e-6).all()
     assert not doomed[run.best]
-
-
-class Branching(nn.Module):
-    """`vmap` can do none of this: a branch on data, dropout, and running statistics."""
-
-    def __init__(self):
-        super().__init__()
-        self.layers = nn.Sequential(nn.BatchNorm1d(2), nn.Dropout(0.001), nn.Linear(2, 1))
-
-    def forward(self, x):
-        return self.layers(x if x.sum() > 0 else -x)
-
-
-def test_a_module_that_cannot_be_stacked_still_trains(tmp_path):
-    recipe = Recipe("branching", Branching, Arithmetic("+"), 300, seeds=2, lr=0.05, checks=5)
-    assert learner_kind(recipe) is Learner
-    (run,) = Store(None, tmp_path).runs([recipe])
-    np.testing.assert_allclose(run.predict(np.array([[1.2, 1.7]])), 2.9, atol=0.1)
 
 
 def test_frozen_weights_stay_and_the_best_checkpoint_is_kept():
@@ -176,19 +183,22 @@ def test_frozen_weights_stay_and_the_best_checkpoint_is_kept():
         return nn.Sequential(nn.Linear(1, 2).requires_grad_(False), nn.Linear(2, 1))
 
     recipe = Recipe("", model, Function(np.square), 40, lr=3, checks=40)
-    progress = advance(Job("frozen", recipe, (0,), Stacked, False), Progress(), 99)
-    torch.testing.assert_close(progress.state[0][0, :4], flatten(recipe.build(0))[:4])
-    curve = progress.curves["validation"][0]
-    assert Stacked(recipe).validate(progress.kept["theta"])["validation"] == curve.min() < curve[-1]
+    kept = finished(recipe, stacked=True).tensors
+    model, curve = recipe.build(0), kept["curves/validation"][0]
+    torch.testing.assert_close(kept["kept/weights/0.weight"][0], model[0].weight)
+    model.load_state_dict({name: kept[f"kept/weights/{name}"][0] for name in model.state_dict()})
+    x, y = tensors(recipe.task.held_out()["validation"][0])
+    assert (model(x) - y).square().mean().item() == pytest.approx(curve.min())
+    assert curve.min() < curve[-1]
 
 
-def test_without_a_compiler_it_runs_eagerly_and_says_so_once(monkeypatch):
-    monkeypatch.setattr(compiler, "available", lambda: False)
-    recipe = Recipe("", stack, Function(np.square), 10**6)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("default")
-        assert not any(job.fast for _ in range(2) for job in training.plan(recipe, ""))
-    assert ["compiler" in str(warning.message) for warning in caught] == [True]
+def test_without_a_compiler_it_runs_eagerly_and_says_so(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("CXX", str(tmp_path / "no such compiler"))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
+    recipe = Recipe("product", partial(NMU, 2, 1), Arithmetic("*"), 10**4, lr=0.1, stop_below=1e-9)
+    (run,) = Store(None, tmp_path).runs([recipe])
+    assert capsys.readouterr().err.count("'product' trains eagerly") == 1
+    assert run.weights["W"].tolist() == [[[1, 1]]]
 
 
 def test_mismatched_shapes_are_not_broadcast(tmp_path):
@@ -196,7 +206,6 @@ def test_mismatched_shapes_are_not_broadcast(tmp_path):
         Store(None, tmp_path).runs([Recipe("", lambda: NAU(2, 3), Arithmetic("+"), 9)])
 
 
-@needs_compiler
 def test_copy_trains_from_nothing_until_solved(tmp_path):
     model = partial(NTM, 9, 8, bias=TAPE)
     recipe = Recipe("copy", model, Copy(), 3000, **ADAM, stop_below=0.01)
@@ -204,7 +213,7 @@ def test_copy_trains_from_nothing_until_solved(tmp_path):
     (run,) = store.runs([recipe])
     assert run.curves["in range"][0, 0] > 1
     assert run.curves["in range"][0, -1] < 0.01
-    assert store.test(run, Copy((30, 30)), 100, None)["wrong bits"].mean() < 0.5
+    assert evaluation.test(store, run, Copy((30, 30)), 100, None)["wrong bits"].mean() < 0.5
 
 
 def test_the_gradient_is_clipped_at_each_step_back_in_time():
@@ -219,24 +228,33 @@ def test_the_gradient_is_clipped_at_each_step_back_in_time():
         def step(self, x, state):
             return 2 * state[0], (2 * state[0],)
 
+        def forward(self, x):
+            state, ys = self.start(len(x)), []
+            for x_t in x.unbind(1):
+                y, state = self.step(x_t, state)
+                ys.append(y)
+            return torch.stack(ys, 1)
+
     for clip, expected in (math.inf, 2**8), (10, 10):
-        model = Doubling()
-        Unrolled(model, compiler.eager, clip)(torch.zeros(4, 8, 1))[:, -1].mean().backward()
-        assert model.w.grad.item() == expected
+        for through_time in (
+            Unrolled(clip, compiler.eager),
+            partial(clipped_through_time, clip=clip),
+        ):
+            model = Doubling()
+            through_time(model, torch.zeros(4, 8, 1))[:, -1].mean().backward()
+            assert model.w.grad.item() == expected
 
 
-def test_a_collapsed_seed_is_rewound():
-    class Poisoned(Function):
-        def sample(self, rng, batch, progress=1.0):
-            x, y = self.on_grid
-            return x, y * np.nan if progress == 0.5 else y
-
-    recipe = Recipe("", lambda: nn.Linear(1, 1), Poisoned(lambda x: 2 * x), 400, lr=0.02)
-    for rewind in math.inf, 2:
-        job = Job(f"rewind {rewind}", replace(recipe, rewind=rewind), (0,), Stacked, False)
-        progress = advance(job, Progress(), 99)
-        assert progress.step == (400 if rewind == 2 else 208)
-        assert progress.state[0].isfinite().all() == (rewind == 2)
+@pytest.mark.parametrize("stacked", [False, True])
+def test_a_collapsed_seed_is_rewound(stacked):
+    task = type("Task", (Spoiled,), {"factor": -1e6})(lambda x: 2 * x)
+    recipe = Recipe("", lambda: nn.Linear(1, 1), task, 400, lr=0.1)
+    left, rewound = (
+        finished(replace(recipe, rewind=rewind), stacked).tensors["curves/validation"][0]
+        for rewind in (math.inf, 1.5)
+    )
+    assert left[25] == rewound[25] > 0.5
+    assert rewound[26] < 0.1 < left[26]
 
 
 def test_a_recurrent_step_with_dropout_is_not_recomputed():
@@ -245,13 +263,7 @@ def test_a_recurrent_step_with_dropout_is_not_recomputed():
         model.output.insert(0, nn.Dropout())
         return model
 
-    found = []
-    for clip_back in math.inf, 1e9:  # a finite one asks for the backward pass that recomputes
-        learner = Learner(Recipe("", noisy, Copy((2, 2)), 1, clip_back=clip_back))
-        batch = tensors(learner.recipe.task.sample(np.random.default_rng(0), 2))
-        torch.manual_seed(0)
-        found.append(learner.gradient(learner.start([0])[0], *batch, torch.zeros(()))[0])
-    torch.testing.assert_close(*found)
+    assert "random numbers" in eligibility.obstacle(Recipe("", noisy, Copy((2, 2)), 1))
 
 
 def test_a_workers_memory_does_not_grow_as_it_trains():
@@ -261,16 +273,15 @@ def test_a_workers_memory_does_not_grow_as_it_trains():
         return nn.Sequential(NAU(10, 10), NMU(10, 10), NAU(10, 1))
 
     recipe = Recipe("", model, Slices("+", inputs=10), 8, checks=8)
-    job = Job("", recipe, tuple(range(100)), Stacked, False)
+    job = Job("", Parcel(recipe), tuple(range(100)), stacked=True)
     with pools.workers(1) as pool:
         progress, sizes = Progress(), []
         while not progress.done:
-            progress = pool.submit(advance, job, progress, 0).result()
+            progress = pool.submit(job, progress, 0).result()
             sizes.append(pool.submit(resource.getrusage, resource.RUSAGE_SELF).result().ru_maxrss)
     assert sizes[-1] < 1.25 * sizes[1]
 
 
-@needs_compiler
 def test_a_readers_recurrent_step_compiles_to_autograds_gradient():
     class Awkward(nn.Module):
         def __init__(self):
@@ -293,6 +304,14 @@ def test_a_readers_recurrent_step_compiles_to_autograds_gradient():
     for x_t in x.unbind(1):
         y, state = model.step(x_t, state)
         total += y.square().sum()
-    fast = Unrolled(model, compiler.compiled, math.inf)(x).square().sum()
+    fast = Unrolled(math.inf)(model, x).square().sum()
     found = [torch.autograd.grad(loss, [*model.parameters()]) for loss in (fast, total)]
     torch.testing.assert_close(*found)
+
+
+def test_a_stacked_step_mixes_no_devices():
+    """torch's "meta" device refuses CPU tensors as a GPU would."""
+    learner = Stacked(Recipe("", stack, Function(np.square), 1), [0, 1], device="meta")
+    x, y = learner.model[0].W.new_ones(2, 4, 1)
+    after = learner.step(x.new_ones(3), learner.variant, x, y, *learner.state.flat())
+    assert {part.device.type for part in after} == {"meta"}

@@ -2,8 +2,6 @@
 
 import gzip
 import hashlib
-import os
-from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from threading import Thread
@@ -12,44 +10,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from distributed import LocalCluster
 
-from narith import NAU, NMU, NTM, Recipe, Study, benchmarks, cli
-from narith.engine.stacked import learner_kind
+from narith import NAU, Recipe, benchmarks, cli
 from narith.errors import NarithError
 from narith.experiments import digits, fits
 from narith.experiments.digits import mnist
-from narith.runs import identity
 from narith.runs.store import Store
-from narith.settings import Settings
-from narith.tasks import Copy, Each, Function, Slices
-from narith.tasks.base import tensors
-
-UNIT = Recipe("unit", lambda: NMU(2, 1), Slices("*"), 50, seeds=2, checks=5)
-
-
-def power(base, exponent):
-    return {"value": base**exponent, "both": np.array([base, exponent])}
-
-
-def test_a_study_is_stored_and_known_by_its_cases_and_probe(tmp_path):
-    study = Study("powers", power, [dict(base=2, exponent=n) for n in (3, 4)], lambda: [1.0])
-    Store(None, tmp_path).studies([study])
-    (run,) = Store(tmp_path, None).studies([study])
-    assert run.table.value.tolist() == [8, 16]
-    assert run["both"].tolist() == [[2, 3], [2, 4]]
-    for change, message in [
-        (dict(cases=study.cases[:1]), "missing"),
-        (dict(trial=lambda base, exponent: {"value": 0}), "missing"),
-        (dict(probe=lambda: [1.1]), "stale"),
-    ]:
-        with pytest.raises(NarithError, match=message):
-            Store(tmp_path, None).studies([replace(study, **change)])
-
-
-def test_the_standard_library_is_no_part_of_a_key():
-    assert identity.source(os.path.join) == ""
-    assert identity.source(power) != ""
+from narith.tasks import Each, Function, Slices
 
 
 def test_each_seed_learns_its_own_task(tmp_path):
@@ -117,42 +84,10 @@ def test_missing_or_damaged_mnist_says_what_to_put_where(tmp_path, monkeypatch, 
         mnist.load.__wrapped__()
 
 
-@pytest.mark.parametrize(
-    "recipe", [UNIT, Recipe("ntm", partial(NTM, 9, 8, memory="random"), Copy((1, 1)), 1)]
-)
-def test_a_step_mixes_no_devices(recipe):
-    """torch's "meta" device refuses CPU tensors as a GPU would."""
-    learner = learner_kind(recipe)(recipe, device="meta")
-    x, y = tensors(recipe.task.sample(np.random.default_rng(0), 2), device="meta")
-    after = learner.step(
-        [part.to("meta") for part in learner.start([0])], torch.ones(3, device="meta"), x, y
-    )
-    assert {part.device.type for part in after} == {"meta"}
-
-
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_an_absent_device_is_refused(capsys):
     assert cli.main(["reproduce", "units", "--device", "cuda"]) == 1
     assert "no device 'cuda'" in capsys.readouterr().err
-
-
-def test_a_cluster_gives_the_same_run_and_redoes_a_killed_workers_job(tmp_path):
-    def die_once(mark):
-        if not os.path.exists(mark):
-            open(mark, "w").close()
-            os._exit(1)
-        return {"again": True}
-
-    options = dict(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    with LocalCluster(**options, local_directory=str(tmp_path / "dask")) as cluster:
-        store = Store(
-            None, tmp_path / "far", settings=Settings(jobs=2, scheduler=cluster.scheduler_address)
-        )
-        (study,) = store.studies([Study("dies", die_once, [dict(mark=str(tmp_path / "mark"))])])
-        (far,) = store.runs([UNIT])
-    (near,) = Store(None, tmp_path / "near").runs([UNIT])
-    assert study.table.again.all()
-    torch.testing.assert_close(far.tensors, near.tensors, rtol=0, atol=0)
 
 
 def test_the_best_seed_is_chosen_on_validation_and_not_on_the_test():

@@ -9,7 +9,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from narith.engine.learner import has_bfloat16
+from narith.engine.objective import has_bfloat16
 from narith.experiments.digits import mnist
 from narith.experiments.digits.networks import Setup, encoder, held_out, weights
 from narith.models.units import discreteness
@@ -56,7 +56,7 @@ def train(
     setup: Setup,
     digits: mnist.Digits,
     rng: Generator,
-    half: bool = True,
+    half: bool,
 ) -> float:
     """Adam, with the CNN held back at first while the head finds its scale. Returns the loss."""
     results, losses = torch.cat([batch(digits, setup, rng)[2] for _ in range(20)]), []
@@ -85,12 +85,14 @@ def train(
     return float(np.nan_to_num(np.mean(losses[-30:]), nan=np.inf))
 
 
-def fit(setup: Setup, seed: int, digits: mnist.Digits) -> tuple[nn.Sequential, nn.Module]:
+def fit(
+    setup: Setup, seed: int, digits: mnist.Digits, half: bool
+) -> tuple[nn.Sequential, nn.Module]:
     torch.manual_seed(seed)
     rng = np.random.default_rng([TRAINING, seed])
     starts = [(encoder(setup.outputs), setup.build()) for _ in range(setup.pilots)]
     if len(starts) > 1:
         brief = replace(setup, steps=setup.steps // 12 + 1, penalty=0)
-        starts.sort(key=lambda start: train(start[0], start[1], brief, digits, rng))
-    train(*starts[0], setup, digits, rng)
+        starts.sort(key=lambda start: train(start[0], start[1], brief, digits, rng, half))
+    train(*starts[0], setup, digits, rng, half)
     return starts[0]

@@ -6,7 +6,7 @@ from torch import nn
 
 from narith.experiments.digits.networks import Setup
 from narith.models.flat import unflatten
-from narith.runs.studies import StudyRun
+from narith.runs.record import StudyRun
 from narith.tasks.base import TEST
 
 

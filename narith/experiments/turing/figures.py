@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from narith.lab import plots
 from narith.lab.lab import Verdict
 from narith.models.ntm import NTM, Trace
-from narith.runs.record import RecipeRun
+from narith.runs.training import RecipeRun
 from narith.tasks import SequenceTask
 from narith.tasks.base import TEST, tensors
 

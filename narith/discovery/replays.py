@@ -1,0 +1,44 @@
+"""Each method from end to end on a small case. A stored study is stale once its replay changes.
+
+The cases have exact answers, so that every processor reaches the same ones.
+"""
+
+from functools import cache
+
+import numpy as np
+import torch
+from torch import nn
+
+from narith.discovery.levenberg import FLOOR
+from narith.discovery.solving import solve
+from narith.models import NAU, RealNPU
+from narith.models.numbers import COSTS
+from narith.recipe import seeded
+
+
+@cache
+@seeded(0)
+def replay_solve() -> dict[str, list[float]]:
+    """Once on exact data, which takes several rounds of restarts, and once with noise."""
+    x = np.random.default_rng(0).uniform(1, 2, (24, 2))
+    a, b = x.T
+    found = {"constants": [float(COSTS.sum()), FLOOR]}
+    for name, y, rounds in [
+        ("exact", (a + b) / (a - b / 3) ** 2, 8),
+        ("noisy", a / (b + 0.73 * a) + np.sin(range(24)) / 1e4, 2),
+    ]:
+        model = nn.Sequential(NAU(2, 2, clamp=False), RealNPU(2, 1)).double()
+        solution = solve(model, x, y, rounds, starts=4)
+        outside = model(torch.tensor([[3.0, 5.0]]).double()).item()
+        found[name] = [solution.restarts, float(solution.exact), outside]
+    return found
+
+
+@cache
+def replay_search() -> list[str | bool]:
+    """A law of three terms, which the search must grow one at a time."""
+    from narith.discovery.regressor import EquationRegressor  # scikit-learn is slow to import
+
+    x = np.random.default_rng(0).uniform(1, 3, (60, 2))
+    model = EquationRegressor().fit(x, x[:, 0] ** 1.5 / (1 + x[:, 1] ** 0.5))
+    return [f"{model.predict(np.array([[7.0, 9.0]]))[0]:.6g}", bool(model.found_)]
