@@ -14,7 +14,7 @@ from PIL import Image
 
 from narith.errors import NarithError, require_choice
 from narith.files import digest, read, read_manifest, to_json, write
-from narith.lab import readback
+from narith.lab import latex, readback
 
 STYLE = Path(__file__).with_name("narith.mplstyle")
 VERDICTS = ["holds", "fails", "inconclusive", "not tested", "beaten", "new"]
@@ -134,11 +134,10 @@ class Outputs:
     def table(self, name: str, frame: pd.DataFrame) -> pd.DataFrame:
         text = as_text(frame)
         self._write(f"{name}.csv", text.to_csv(index=False, lineterminator="\n").encode())
-        latex = text.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
-        self._write(f"{name}.tex", latex.to_latex(hrules=True).encode())
+        self._write(f"{name}.tex", latex.tabular(text).encode())
         return text
 
-    def finish(self, runs: list[str], script: dict[str, str]) -> pd.DataFrame:
+    def finish(self, runs: list[str], script: dict[str, Any]) -> pd.DataFrame:
         """Write the claims and the manifest, and remove what the notebook no longer makes."""
         claims = pd.DataFrame(map(asdict, self.claims.values()))
         if self.claims:
