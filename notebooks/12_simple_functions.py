@@ -28,7 +28,7 @@ from torch import nn
 
 from narith import NALU, NAU, NMU, NPU, EquationRegressor, Lab, Recipe, Study
 from narith.benchmarks import rate
-from narith.discovery import evaluate, rounded, search
+from narith.discovery import evaluate, replay_search, rounded
 from narith.experiments import fits
 from narith.lab import plots, show_source
 from narith.tasks import Function
@@ -216,17 +216,20 @@ lab.figure("train_against_test", fig)
 
 
 # %%
-def discover(function, data, seed):
-    model = EquationRegressor(random_state=seed).fit(data[0], data[1][:, 0])
+def discover(function, task, seed):
+    x, y = task.on_grid
+    model = EquationRegressor(random_state=seed).fit(x, y[:, 0])
     return {"formula": str(model.sympy()), "short": model.found_}
 
 
 cases = [
-    dict(function=f, data=tasks[f].on_grid, seed=seed)
+    dict(function=f, task=tasks[f], seed=seed)
     for f in list(tasks)[: lab.budget(None, 5)]
     for seed in range(lab.budget(3, 1))
 ]
-(study,) = lab.study([Study("simple functions discovered", discover, cases, search.probe)]).values()
+(study,) = lab.study(
+    [Study("simple functions discovered", discover, cases, replay_search)]
+).values()
 FLOOR = 1e-20  # a smaller MSE is rounding, and differs between processors
 found, rows = {}, []
 for f, each in study.table.groupby("function", sort=False):

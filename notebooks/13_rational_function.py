@@ -199,7 +199,7 @@ def three_factors():
 
 
 (ours,) = lab.study(
-    [recovery.study("rational", three_factors, task.on_grid, lab.budget(seeds, 1))]
+    [recovery.study("rational", three_factors, task, lab.budget(seeds, 1))]
 ).values()
 formulas, X = recovery.formulas(ours, three_factors), sympy.Symbol("x")
 recovered = np.array([y == sympy.cancel(X**3 / (X**2 - sympy.Rational(1, 4))) for y in formulas])

@@ -114,9 +114,7 @@ show_source(damped_step)
 
 # %%
 show_source(description, free_cost)
-(ours,) = lab.study(
-    [recovery.study("parabola", model, task.on_grid, lab.budget(seeds, 3))]
-).values()
+(ours,) = lab.study([recovery.study("parabola", model, task, lab.budget(seeds, 3))]).values()
 lab.figure("solved_weights", plots.layers(recovery.models(ours, model)[0]))
 
 formulas = recovery.formulas(ours, model)

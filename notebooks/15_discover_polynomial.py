@@ -88,7 +88,7 @@ lab.table("coefficients", table.round(4).rename_axis("coefficient of"))
 # These are the first seed's.
 
 # %%
-(ours,) = lab.study([recovery.study("quartic", model, task.on_grid, lab.budget(seeds, 1))]).values()
+(ours,) = lab.study([recovery.study("quartic", model, task, lab.budget(seeds, 1))]).values()
 lab.figure("solved_weights", plots.layers(recovery.models(ours, model)[0]))
 
 formulas = recovery.formulas(ours, model)

@@ -267,8 +267,9 @@ class Plain(Recurrent):
         return self.net(torch.cat([x_t[:, 1:4], h], -1))  # the other three inputs are always 0
 
 
-data = task.sample(np.random.default_rng(0), 1000)
-(ours,) = lab.study([recovery.study("sequences", Plain, data, lab.budget(seeds, 1))]).values()
+(ours,) = lab.study(
+    [recovery.study("sequences", Plain, task, lab.budget(seeds, 1), rows=1000)]
+).values()
 fitted = {m: [each.double() for each in run.models()] for m, run in runs.items()}
 fitted["solve"] = recovery.models(ours, Plain)
 

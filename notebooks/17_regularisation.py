@@ -29,14 +29,13 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import nn
 
 from narith import NAU, NMU, Lab, Recipe, Study, benchmarks
-from narith.engine.jobs import train_steps
-from narith.engine.learner import Learner
 from narith.lab import plots
-from narith.models import discreteness
-from narith.tasks import Slices
+from narith.models import discreteness, flatten
+from narith.tasks import Slices, tensors
 
 lab = Lab("17_regularisation", globals())
 size = lab.budget(full=dict(seeds=seeds, steps=steps), quick=dict(seeds=3, steps=1000))
@@ -177,27 +176,26 @@ lab.figure("trade_off", fig)
 
 
 # %%
-def path(method, plan, seed):
-    learner = Learner(recipe(*plan))
-    state, thetas, stride = learner.start([seed]), [], learner.recipe.steps // 50
-    for start in range(0, learner.recipe.steps, stride):
-        thetas.append(state[0][0].numpy())
-        state, _ = train_steps(learner, state, seed, range(start, start + stride))
+def path(method, plan):
+    """The weights at 50 moments of a plain loop that follows the recipe `plan`."""
+    model, rng, thetas = plan.build(0), np.random.default_rng(0), []
+    optimiser = torch.optim.Adam(model.parameters())
+    for t in range(plan.steps):
+        _, optimiser.param_groups[0]["lr"], strength = plan.schedule(t)
+        x, y = tensors(plan.task.sample(rng, plan.batch))
+        loss = (model(x) - y).square().mean() + strength * sum(unit.penalty() for unit in model)
+        if t % (plan.steps // 50) == 0:
+            thetas.append(flatten(model).numpy())
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
     return {"theta": np.array(thetas)}
 
 
-middle, op = tried[len(tried) // 2], list(tasks)[-1]
-cases = [
-    dict(method=m, plan=(op, m, middle * bool(methods[m][2]), size["steps"]), seed=0)
-    for m in methods
-]
-
-
-def probe():
-    """The paths are stale whenever the runs above would be."""
-    return [run.record["probe"]["steps"] for run in runs.values()]
-
-
+middle, last_task = tried[len(tried) // 2], list(tasks)[-1]
+cases = [dict(method=m, plan=recipe(last_task, m, middle * bool(methods[m][2]))) for m in methods]
+# The paths are stale whenever the runs above would be.
+probe = partial(list, [run.record["probe"]["steps"] for run in runs.values()])
 (paths,) = lab.study([Study("regularise paths", path, cases, probe, seconds=10)]).values()
 
 fig, axes = plots.panels(2, 3, (3, 2), sharex=True, sharey=True)

@@ -19,7 +19,7 @@ steps = 50000  # 100 to 10000000: and twice as many with irrelevant inputs
 import pandas as pd
 import torch
 
-from narith import NAC, NALU, NAU, NMRU, NMU, NPU, Lab, NACStar, RealNPU, benchmarks, iNALU
+from narith import NMRU, Lab, RealNPU, benchmarks
 from narith.benchmarks import WORDS, agrees, p_value, ranges, rate, summary, threshold
 from narith.experiments.recovery import solve_seed
 from narith.lab import plots, show, show_source
@@ -41,37 +41,9 @@ most_units, solve_seeds = lab.budget(full=(None, seeds), quick=(1, 1))
 
 # %%
 show_source(threshold)
-late, early = (size["steps"] * 4 // 10, size["steps"] * 7 // 10), (0, size["steps"] * 4 // 10)
-
-
-def training(operation):
-    power = dict(lr=5e-3, penalty=1e-5 if operation == "*" else 1e-7, ramp=early)
-    return {
-        "NAU": dict(penalty=0.01, ramp=late),
-        "NMU": dict(penalty=10, ramp=late),
-        "NMRU": dict(lr=1e-2, clip_norm=1, penalty=10, ramp=late),
-        "iNALU": dict(
-            clip_value=0.1, penalty=0.05, ramp=(size["steps"] // 5, size["steps"] // 5 + 1)
-        ),
-        "NPU": power,
-        "RealNPU": power,
-    }
-
-
-adders = {"NAU": NAU, "NAC": NAC, "NALU": NALU, "iNALU": iNALU}
-dividers = {
-    "NMRU": NMRU,
-    "RealNPU": RealNPU,
-    "NPU": NPU,
-    "NAC*": NACStar,
-    "NALU": NALU,
-    "iNALU": iNALU,
-}
-units = {"+": adders, "-": adders, "*": {"NMU": NMU} | dividers, "/": dividers}
-units = {op: dict(list(each.items())[:most_units]) for op, each in units.items()}
-theirs = pd.concat(
-    benchmarks.single_module(lab, units[op], op, training(op), **size) for op in units
-)
+show_source(benchmarks.authors_settings)
+units = {op: dict(list(each.items())[:most_units]) for op, each in benchmarks.BUILT_IN.items()}
+theirs = pd.concat(benchmarks.single_module(lab, units[op], op, **size) for op in units)
 
 # %% [markdown]
 # ## Our recipe
@@ -126,10 +98,11 @@ lab.table("nmu", table)
 
 # %%
 long = {
-    "NMRU": training("/")["NMRU"] | dict(ramp=(size["steps"], size["steps"] * 3 // 2)),
-    "RealNPU": training("/")["RealNPU"],
+    "NMRU": benchmarks.authors_settings(NMRU, "/", size["steps"])
+    | dict(ramp=(size["steps"], size["steps"] * 3 // 2)),
+    "RealNPU": benchmarks.authors_settings(RealNPU, "/", size["steps"]),
 }
-chosen = {name: dividers[name] for name in list(long)[:most_units]}
+chosen = {name: benchmarks.BUILT_IN["/"][name] for name in list(long)[:most_units]}
 crowded = benchmarks.single_module(
     lab, chosen, "/", long, size["seeds"], 2 * size["steps"], 10, lambda task: 1e-5
 )

@@ -19,6 +19,7 @@ sir_l1 = [0.1, 1.0]  # 0 to 100
 
 # %%
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -29,8 +30,7 @@ from torch.func import functional_call, stack_module_state, vmap
 from torchdiffeq import odeint
 
 from narith import NALU, NAU, NMU, NPU, Lab, RealNPU, Recipe, Study, formula, iNALU, solve
-from narith.discovery import FlatModel as Stack
-from narith.discovery import rounded, solving
+from narith.discovery import FlatModel, replay_solve, rounded
 from narith.experiments import recovery
 from narith.lab import plots
 from narith.models import flatten, unflatten
@@ -74,8 +74,9 @@ adam = dict(batch=100, lr=0.005, checks=20)
 runs = lab.train(
     (Recipe(f"four {m}", models[m], Four(), **size, **adam) for m in models), prefix="four"
 )
-data = Four().sample(np.random.default_rng(0), 100)
-(ours,) = lab.study([recovery.study("four", models["RealNPU"], data, lab.budget(5, 1))]).values()
+(ours,) = lab.study(
+    [recovery.study("four", models["RealNPU"], Four(), lab.budget(5, 1), rows=100)]
+).values()
 fitted = {m: run.models() for m, run in runs.items()} | {
     "solve": recovery.models(ours, models["RealNPU"])
 }
@@ -132,7 +133,11 @@ def sir(t, u):
 
 
 times = np.linspace(0, 200, 40)
-observed = solve_ivp(sir, (0, 200), [100, 0.01, 0], "DOP853", times, rtol=1e-13, atol=1e-14).y.T
+
+
+@cache
+def epidemic():
+    return solve_ivp(sir, (0, 200), [100, 0.01, 0], "DOP853", times, rtol=1e-13, atol=1e-14).y.T
 
 
 def field(width):
@@ -152,7 +157,7 @@ def trajectories(weights):
     """As (models, times, 3), for stacked weights."""
     template, count = field(6), len(weights["1.W"])
     slope = vmap(lambda weights, u: functional_call(template, weights, u))
-    start = weights["1.W"].new_tensor(observed[0]).repeat(count, 1)
+    start = weights["1.W"].new_tensor(epidemic()[0]).repeat(count, 1)
     at = start.new_tensor(times)
     return odeint(
         lambda t, u: slope(weights, u), start, at, method="euler", options={"step_size": 1}
@@ -171,7 +176,7 @@ def through_the_solver(strengths, steps, seed):
     )
     for _ in range(steps):
         theta = torch.cat([w.flatten(1) for w in weights.values()], 1)
-        mse = (trajectories(weights) - torch.tensor(observed).float()).square().mean((1, 2))
+        mse = (trajectories(weights) - torch.tensor(epidemic()).float()).square().mean((1, 2))
         loss = mse + torch.tensor(strengths) * theta.abs().sum(1)
         better = loss < least
         least[better], kept[better] = loss.detach()[better], theta.detach()[better]
@@ -210,29 +215,34 @@ class Flow(nn.Module):
 
 def solve_flow(rounds, seed):
     torch.manual_seed(seed)
-    flow, u = Flow().double(), observed / 100
+    flow, u = Flow().double(), epidemic() / 100
     solve(flow, u[:-1], np.diff(u, axis=0), rounds, seed)
     flow.substeps = 32
     solve(flow, u[:-1], np.diff(u, axis=0), rounds=1, starts=1)
-    return {"theta": Stack(flow).theta}
+    return {"theta": FlatModel(flow).theta}
+
+
+def two_steps():
+    """A probe: the stored fits are stale if the units would now take other steps."""
+    return through_the_solver([0.1], steps=2, seed=0)["theta"].tolist()
 
 
 strengths = [l1 for l1 in sir_l1 for _ in range(sir_seeds)]
 theirs, flows = lab.study([
-    Study("sir adam", through_the_solver, [dict(strengths=strengths, steps=lab.budget(sir_steps, 50), seed=0)], seconds=lab.budget(300, 5)),
-    Study("sir solve", solve_flow, [dict(rounds=lab.budget(50, 3), seed=s) for s in range(lab.budget(sir_seeds, 1))], solving.probe, 30),
+    Study("sir adam", through_the_solver, [dict(strengths=strengths, steps=lab.budget(sir_steps, 50), seed=0)], two_steps, seconds=lab.budget(300, 5)),
+    Study("sir solve", solve_flow, [dict(rounds=lab.budget(50, 3), seed=s) for s in range(lab.budget(sir_seeds, 1))], replay_solve, 30),
 ]).values()  # fmt: skip
 
 # %%
 weights = unflatten(field(6), torch.tensor(theirs["theta"][0]).double())
 paths = trajectories(weights).numpy()
-mse = np.square(paths - observed).mean((1, 2))
+mse = np.square(paths - epidemic()).mean((1, 2))
 active = sum((w.abs() > 1e-3).flatten(1).sum(1) for w in weights.values())
 lab.table("sir_adam", pd.DataFrame({"L1": strengths, "MSE": mse, "weights over 0.001": active}))
 
 fig, ((ax,),) = plots.panels(1, 1, (6, 2.9))
 for i, (name, colour) in enumerate(zip("SIR", [plots.BLUE, plots.RED, plots.GREEN], strict=True)):
-    ax.plot(times, observed[:, i], ".", color=colour, label=name)
+    ax.plot(times, epidemic()[:, i], ".", color=colour, label=name)
     ax.plot(times, paths[np.nanargmin(mse), :, i], color=colour, linewidth=1)
 ax.set(xlabel="time", ylabel="people", title="The observations, and the best fit by their recipe")
 plots.legend_below(fig)

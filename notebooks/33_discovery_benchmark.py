@@ -28,7 +28,7 @@ import sympy
 
 from narith import EquationRegressor, Lab, NarithError, Study
 from narith.benchmarks import rate
-from narith.discovery import evaluate, laws, search
+from narith.discovery import evaluate, laws, replay_search
 from narith.lab import plots, show, show_source
 
 lab = Lab("33_discovery_benchmark", globals())
@@ -109,10 +109,10 @@ cases = [
     for noise in noises[: lab.budget(None, 1)]
     for p in problems.itertuples()
 ]
-studies = [Study("discovery narith", ours, cases, search.probe, seconds=3)]
+studies = [Study("discovery narith", ours, cases, replay_search, seconds=3)]
 if lab.budget(operon_seconds, 0) and (find_spec("pyoperon") or not retrain):
     timed = [case | dict(limit=operon_seconds) for case in cases]
-    studies += [Study("discovery Operon", operon, timed, seconds=operon_seconds)]
+    studies += [Study("discovery Operon", operon, timed, list, seconds=operon_seconds)]
 runs = lab.study(studies, prefix="discovery")
 
 # %% [markdown]
