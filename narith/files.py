@@ -14,7 +14,7 @@ from narith.errors import NarithError, require_choice
 
 SCORECARD = "00_start_here"
 RECORD, TENSORS = "run.json", "tensors.safetensors"  # a folder without the first holds no run
-TEXT = {".csv", ".tex", ".json", ".ipynb", ".py", ".mplstyle"}
+TEXT = {".csv", ".tex", ".md", ".json", ".ipynb", ".py", ".mplstyle"}
 
 
 def digest(data: bytes) -> str:

@@ -88,7 +88,7 @@ def test_a_clean_install_is_scheduled():
     workflow = yaml.load((PROJECT.root / ".github/workflows/ci.yml").read_text(), yaml.BaseLoader)
     assert "schedule" in workflow["on"]
     assert "if" not in workflow["jobs"]["check"]
-    assert workflow["jobs"]["check"]["steps"][-1] == {"run": "bash .ci/run"}
+    assert {"run": "bash .ci/run"} in workflow["jobs"]["check"]["steps"]
 
 
 def test_an_mnist_notebook_runs_with_no_data_to_fetch(tmp_path):

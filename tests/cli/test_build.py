@@ -145,7 +145,7 @@ def test_verify_fails_and_names_the_file(refused, harm, named):
     [
         ("models/units.py", ":] + (1 - W)", ":] + (1.01 - W)", "run.json is stale"),
         # Too small a change for the table, which leaves only the figure stale.
-        ("runs/record.py", "(inputs).numpy()", "(inputs).numpy() + 0.003", "line.csv is stale"),
+        ("runs/training.py", "model).numpy()", "model).numpy() + 0.003", "line.csv is stale"),
         ("lab/narith.mplstyle", "lines.linewidth: 1.5", "lines.linewidth: 4", "line.png is stale"),
     ],
 )
