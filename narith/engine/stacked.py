@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.func import functional_call, grad_and_value, vmap
+from torch.overrides import TorchFunctionMode
 
 from narith.engine.compiler import TensorFunction, compiled
 from narith.engine.objective import Objective
@@ -40,6 +41,23 @@ class State(NamedTuple):
     def of(cls, flat: Sequence[Tensor]) -> "State":
         theta, updates, stuck, total, *averages = flat
         return cls(theta, updates, stuck, total, averages)
+
+
+class _NoiseForEachSeed(TorchFunctionMode):
+    """`vmap` cannot fill one tensor in place with each seed's noise, so this makes a new one."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if name not in ("uniform_", "normal_") or kwargs:
+            return func(*args, **kwargs or {})
+        target, *given = args
+        target.fill_(
+            torch.nan
+        )  # so that code which goes on to use it is found out, and not stacked
+        a, b = given + [0, 1][len(given) :]
+        if name == "uniform_":
+            return a + (b - a) * torch.rand_like(target)
+        return a + b * torch.randn_like(target)
 
 
 class Stacked:
@@ -81,8 +99,10 @@ class Stacked:
 
     def each_seed(self, function: Any, theta: Tensor, variant: Tensor, x: Tensor, y: Tensor) -> Any:
         if self.recipe.task.variants > 1:
-            return vmap(function, randomness="different")(theta, x[variant], y[variant])
-        return vmap(function, (0, None, None), randomness="different")(theta, x, y)
+            x, y = x[variant], y[variant]
+        axis = 0 if self.recipe.task.variants > 1 else None
+        with _NoiseForEachSeed():
+            return vmap(function, (0, axis, axis), randomness="different")(theta, x, y)
 
     def gradient(
         self, theta: Tensor, variant: Tensor, x: Tensor, y: Tensor, strength: Tensor

@@ -312,11 +312,19 @@ class Noisy(Wide):
         return x.sum(1, keepdim=True) + 0 * self.w + self.draw(x) * self.training
 
 
+def filled_in_place(x):
+    noise = torch.zeros(len(x), 1)
+    noise.uniform_()
+    return noise
+
+
 @pytest.mark.parametrize(
     ("draw", "stacked"),
     [
         (lambda x: torch.rand_like(x[:, :1]), True),
         (lambda x: nn.functional.dropout(x[:, :1]), True),
+        (lambda x: torch.empty(len(x), 1).uniform_(1, 5) + torch.empty(1).normal_(), True),
+        (filled_in_place, False),
         (lambda x: np.random.normal(), False),
         (lambda x: random.random(), False),
         (lambda x: np.random.default_rng().normal(), False),
