@@ -64,7 +64,7 @@ class _Step(nn.Module):
         super().__init__()
         self.model, self.clip = model, clip
         self.names = [f"model.{name}" for name in weights_of(model)]
-        self.on = {recording: speed_up(partial(self._on, recording)) for recording in (False, True)}
+        self.on = speed_up(self._on)
         self.back = speed_up(self._back, first_is_known=True)
 
     def forward(self, x: Tensor, state: Group) -> tuple[list[Tensor], list[Tensor]]:
@@ -77,10 +77,10 @@ class _Step(nn.Module):
     def _call(self, x: Tensor, weights: Group, state: Group) -> Any:
         return functional_call(self, dict(zip(self.names, weights, strict=True)), (x, state))
 
-    def _on(self, recording: bool, x: Tensor, weights: Group, state: Group) -> list[Tensor]:
-        """y, the next state and, if `recording`, the costly results."""
+    def _on(self, x: Tensor, weights: Group, state: Group) -> list[Tensor]:
+        """y, the next state and the costly results."""
         outputs, costly = self._call(x, weights, state)
-        return [*outputs, *costly] if recording else outputs
+        return [*outputs, *costly]
 
     def _back(
         self,
@@ -131,10 +131,10 @@ class _ThroughTime(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, step: _Step, recording: bool, x: Tensor, *tensors: Tensor) -> Tensor:
         count, plain = len(step.names), [tensor.detach() for tensor in tensors]
-        weights, state, step_on = plain[:count], plain[count:], step.on[recording]
+        weights, state = plain[:count], plain[count:]
         ctx.step, ctx.weights, ctx.tape, ys = step, weights, [], []
         for x_t in x.transpose(0, 1).contiguous():
-            y, *recorded = step_on(x_t, weights, state)
+            y, *recorded = step.on(x_t, weights, state)
             if recording:
                 ctx.tape.append((recorded, x_t, state))
             state = recorded[: len(state)]

@@ -25,6 +25,7 @@ OPTIONS = {
     "cpp.enable_floating_point_contract_flag": "fast",  # fused multiply-add
     "cpp.use_decompose_tanh": True,
     "fallback_random": True,  # the same random numbers as without compiling
+    "cpp.vec_isa_ok": True,  # or it would spend 5 s compiling trials of each instruction set
     "compile_threads": 1,  # the other cores are training
 }
 # Lines of the C++ that Inductor writes around its kernels.
