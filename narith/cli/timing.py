@@ -1,6 +1,9 @@
 """`narith bench`: the speed of the training path that the notebooks use, on one core."""
 
+import math
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -8,8 +11,10 @@ from functools import partial
 from statistics import median
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from torch import nn
+import torch
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from narith.engine.loop import Job
@@ -22,7 +27,8 @@ from narith.recipe import Recipe
 from narith.runs.pools import PROGRESS, workers
 from narith.runs.record import processor
 from narith.runs.training import jobs, train
-from narith.tasks import Batch, Copy, Slices
+from narith.settings import Settings
+from narith.tasks import Batch, Copy, Slices, tensors
 
 # Long runs of which only the start is timed, validating as often as a notebook would.
 UNITS = Recipe(
@@ -37,9 +43,35 @@ UNITS = Recipe(
 COPY = Recipe(
     "ntm_sequences", partial(NTM, 9, 8), Copy((10, 10)), 10**5, batch=32, clip_norm=10, checks=500
 )
-TITLES = {
-    UNITS.name: "NAU-NMU, 100 inputs, batch 128: seed-steps a second",
-    COPY.name: "NTM copy, length 10, batch 32: sequences a second",
+
+
+class ReadersGRU(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.gru, self.output = nn.GRU(9, 64, batch_first=True), nn.Linear(64, 8)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.output(self.gru(x)[0])
+
+
+def readers_transformer() -> nn.Module:
+    layer = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)
+    return nn.Sequential(nn.Linear(9, 32), nn.TransformerEncoder(layer, 2), nn.Linear(32, 8))
+
+
+READERS = replace(COPY, clip_norm=math.inf, checks=250)
+RATES = {
+    "NAU-NMU, 100 inputs, batch 128: seed-steps a second": UNITS,
+    "NTM copy, length 10, batch 32: sequences a second": COPY,
+    "a reader's GRU on the same": replace(READERS, name="gru_sequences", model=ReadersGRU),
+    "a reader's Transformer on the same": replace(
+        READERS, name="transformer_sequences", model=readers_transformer
+    ),
+}
+# Whole experiments, each just long enough to be compiled.
+COLD_STARTS = {
+    "unit": 'Recipe("", lambda: NMU(2, 1), tasks.Arithmetic("*"), 10_000, seeds=25)',
+    "copy": 'Recipe("", lambda: NTM(9, 8), tasks.Copy((10, 10)), 500, batch=32, checks=5)',
 }
 
 
@@ -53,25 +85,54 @@ def _time(job: Job) -> dict[str, float]:
     return {"ms_a_step": 1000 * median(paces), "compile_s": progress.notes["compile seconds"]}
 
 
+def _plain_loop(recipe: Recipe) -> float:
+    """The milliseconds a step of the loop that a reader would write, which never validates."""
+    model, rng, paces = recipe.build(0), np.random.default_rng(0), []
+    optimiser, steps = torch.optim.Adam(model.parameters()), 100
+    for _ in range(5):
+        began = time.perf_counter()
+        for _ in range(steps):
+            x, y = tensors(recipe.task.sample(rng, recipe.batch))
+            optimiser.zero_grad()
+            recipe.task.cost(model(x), y).mean().backward()
+            optimiser.step()
+        paces.append(1000 * (time.perf_counter() - began) / steps)
+    return median(paces)
+
+
+def _cold_start(recipe: str) -> float:
+    """Seconds from starting Python to a trained run, with nothing compiled before."""
+    code = f"from narith import *; Lab('cold', {{}}).train([{recipe}])"
+    with tempfile.TemporaryDirectory() as folder:
+        empty = dict.fromkeys(["TMPDIR", "TORCHINDUCTOR_CACHE_DIR"], folder)
+        environment, began = Settings(jobs=1).as_environment() | empty, time.perf_counter()
+        command = [sys.executable, "-c", code]
+        subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
+        return round(time.perf_counter() - began, 1)
+
+
 def rates() -> dict[str, Any]:
     found: dict[str, Any] = {"processor": processor()}
     with workers(1) as pool:
-        for recipe in UNITS, COPY:
-            name, one = recipe.name, replace(recipe, seeds=1, checks=5 * recipe.checks)
-            fast = replace(jobs(Parcel(recipe))[0][0], key=name)
-            for job in fast, Job(f"{name}_eager", Parcel(one), (0,)):
-                each = len(job.seeds) if recipe is UNITS else recipe.batch
-                pace = pool.submit(_time, job).result()["ms_a_step"]
-                found[f"{job.key}_per_s"] = round(1000 * each / pace)
-    return found
+        for recipe in RATES.values():
+            job = jobs(Parcel(recipe))[0][0]
+            each, each_in_loop = (len(job.seeds), 1) if recipe is UNITS else (recipe.batch,) * 2
+            pace = pool.submit(_time, job).result()["ms_a_step"]
+            found[f"{recipe.name}_per_s"] = round(1000 * each / pace)
+            pace = pool.submit(_plain_loop, recipe).result()
+            found[f"{recipe.name}_eager_per_s"] = round(1000 * each_in_loop / pace)
+    return found | {f"{name}_cold_start_s": _cold_start(code) for name, code in COLD_STARTS.items()}
 
 
 def table(found: dict[str, Any]) -> str:
-    lines = [f"One core of {found['processor']}", f"{'':56}{'narith':>9}{'eager':>9}{'ratio':>7}"]
-    for name, title in TITLES.items():
-        fast, eager = found[f"{name}_per_s"], found[f"{name}_eager_per_s"]
-        lines.append(f"{title:56}{fast:9,.0f}{eager:9,.0f}{fast / eager:6.1f}x")
-    lines.append("narith: compiled, with 100 unit seeds sharing batches. eager: one seed.")
+    lines = [f"One core of {found['processor']}", f"{'':56}{'narith':>9}{'loop':>9}{'ratio':>7}"]
+    for title, recipe in RATES.items():
+        fast, plain = found[f"{recipe.name}_per_s"], found[f"{recipe.name}_eager_per_s"]
+        lines.append(f"{title:56}{fast:9,.0f}{plain:9,.0f}{fast / plain:6.1f}x")
+    for name in COLD_STARTS:
+        title = f"from a cold start to a {name} run: seconds"
+        lines.append(f"{title:56}{found[f'{name}_cold_start_s']:9.1f}")
+    lines.append("narith: with 100 unit seeds sharing batches. loop: plain PyTorch, one seed.")
     return "\n".join(lines)
 
 

@@ -311,6 +311,13 @@ def test_a_changed_parameter_trains_into_out_and_quick_judges_nothing(project):
     assert json.loads(next(Path("out/runs").glob("*/run.json")).read_text())["recipe"]["steps"] == 3
 
 
+def test_other_seeds_are_trained_and_their_verdicts_compared(project, capsys):
+    assert cli.main(["reproduce", "--seed", "30"]) == 0
+    assert "Every verdict agrees" in capsys.readouterr().out
+    record = json.loads(next(Path("out/runs").glob("*/run.json")).read_text())
+    assert [seed["seed"] for seed in record["seeds"]] == [30]
+
+
 def test_retraining_compares_verdicts(refused):
     edit(f"{FIGURES}/claims.csv", "holds", "fails")
     assert "was 'fails' and is now 'holds'" in refused("reproduce", "--retrain")
