@@ -106,8 +106,6 @@ def test_lstm_has_the_papers_parameter_counts(sizes, published):
         ("copy", Copy((120, 120)), 2),
         ("repeat_copy", RepeatCopy((7, 7), (5, 5)), 1),
         ("associative_recall", AssociativeRecall((6, 6)), 1),
-        ("dynamic_ngrams", DynamicNGrams(), 150),
-        ("priority_sort", PrioritySort(), 25),
     ],
 )
 @torch.no_grad()
@@ -119,3 +117,19 @@ def test_pretrained_models_solve_their_tasks(model, name, task, most_bits):
 def test_training_rows_apply_in_training_alone():
     ntm, x = NTM(9, 8, memory="random", training_rows=5), torch.zeros(1, 2, 9)
     assert [ntm.train(mode).trace(x).memory.shape[-1] for mode in (True, False)] == [5, 128]
+
+
+@pytest.mark.parametrize(("model", "most_bits"), [("ntm-ff", 2), ("ntm-lstm", 18)])
+@torch.no_grad()
+def test_pretrained_models_sort_better_than_the_papers_18_bits(model, most_bits):
+    x, y = tensors(PrioritySort().sample(np.random.default_rng(123), 256))
+    assert PrioritySort().cost(pretrained("priority_sort", model)(x), y).mean() < most_bits
+
+
+@pytest.mark.parametrize(("model", "most_bits"), [("ntm-ff", 5), ("ntm-lstm", 0.5)])
+@torch.no_grad()
+def test_pretrained_models_are_near_the_optimal_estimator(model, most_bits):
+    task = DynamicNGrams()
+    x, y = tensors(task.sample(np.random.default_rng(123), 32))
+    excess = task.cost(pretrained("dynamic_ngrams", model)(x), y) - task.cost(task.optimal(y, x), y)
+    assert excess.mean() < most_bits
