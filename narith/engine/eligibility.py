@@ -144,6 +144,9 @@ def is_recurrent(recipe: Recipe) -> bool:
 def obstacle(recipe: Recipe) -> str:
     """Why the recipe needs plain autograd; empty if it does not."""
     model, recurrent = recipe.build(recipe.first_seed), is_recurrent(recipe)
+    again = recipe.build(recipe.first_seed)
+    if {*model.modules(), *model.parameters()} & {*again.modules(), *again.parameters()}:
+        return "it holds a module or a weight that was made outside it"
     if _has_hooks(model):
         return "it has hooks"
     if {w.dtype for w in weights_of(model).values()} not in ({torch.float32}, {torch.float64}):

@@ -143,7 +143,8 @@ class _Training:
         if self.job.compiled or self.job.stacked:
             return True
         both = self.learner, self.twin(self.state)
-        return len({Fingerprint([each.model, each.recipe.task]).digest for each in both}) == 1
+        live, twin = (Fingerprint([each.model, each.recipe.task]) for each in both)
+        return live.digest == twin.digest and not live.unknown
 
     def can_rebuild(self) -> bool:
         """Whether a fresh module, given what was kept, validates as the trained one did."""
@@ -166,7 +167,7 @@ class _Training:
         compiling = compiler.seconds - compiling
         notes = self.before.notes | {
             "compile seconds": self.before.notes.get("compile seconds", 0) + compiling,
-            "diverged": self.diverged().tolist(),
+            "diverged": (self.diverged() | ~self.kept["score"].isfinite()).tolist(),
             "rebuilds": not done or self.can_rebuild(),
         }
         tensors = under("kept/", self.kept) | under("curves/", self.curves)

@@ -12,8 +12,9 @@ import json
 import os
 import sys
 import weakref
+from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property, partial, singledispatchmethod
+from functools import cached_property, partial, partialmethod, singledispatchmethod
 from importlib.util import find_spec
 from pathlib import PurePath
 from types import CellType, FunctionType, MappingProxyType, MethodType, ModuleType
@@ -69,8 +70,9 @@ BOOKKEEPING -= {"_fields", "_field_defaults"}
 def _is_handwritten(member: Any) -> bool:
     function = inspect.unwrap(getattr(member, "__func__", member))
     if not isinstance(function, FunctionType) or origin(function) != "reader":
-        return False
-    return not function.__code__.co_qualname.startswith(("__create_fn__", "<lambda>"))
+        return isinstance(member, partialmethod)
+    by_dataclass = function.__code__.co_qualname.startswith("__create_fn__")
+    return not (by_dataclass or function.__globals__.get("__name__", "").startswith("namedtuple_"))
 
 
 def _file_named(text: str) -> str:
@@ -86,6 +88,7 @@ class Fingerprint:
 
     def __init__(self, value: Any, hidden: Iterable[Any] = ()) -> None:
         self.unknown = ""
+        self.has_weights = False  # whether a module or a parameter was reached
         self.origins: set[str] = set()  # of all the code that was reached
         # Each object is described once, and held so that no other can take its id.
         self._seen = {id(thing): (place, thing) for place, thing in enumerate(hidden)}
@@ -99,8 +102,7 @@ class Fingerprint:
             return ["file", value, file]
         if type(value) in PLAIN:
             return value
-        bound = not isinstance(getattr(value, "__self__", None), ModuleType | None | type)
-        if callable(value) and not bound and (name := public_name(value)):
+        if name := public_name(value):
             return self._named(name)
         if id(value) in self._seen:
             return ["again", self._seen[id(value)][0]]
@@ -150,7 +152,8 @@ class Fingerprint:
 
     @_by_value.register
     def _mapping(self, value: dict | MappingProxyType) -> Any:  # type: ignore[type-arg]
-        extra = getattr(value, "__dict__", None), getattr(value, "default_factory", None)
+        factory = value.default_factory if isinstance(value, defaultdict) else None
+        extra = getattr(value, "__dict__", None), factory
         return self._all("mapping", type(value), *extra, *value.items())
 
     @_by_value.register
@@ -175,6 +178,7 @@ class Fingerprint:
 
     @_by_value.register
     def _tensor(self, value: Tensor) -> Any:
+        self.has_weights |= value.requires_grad
         dense = value.detach().to_dense().resolve_conj().cpu().contiguous()
         values = dense.flatten().view(torch.uint8).numpy().tobytes()
         hooks = [*(value._backward_hooks or {}).values()]
@@ -184,6 +188,7 @@ class Fingerprint:
     @_by_value.register
     def _network(self, value: nn.Module) -> Any:
         """torch files hooks under serial numbers, which mean nothing."""
+        self.has_weights = True
         state = {
             name: [*part.values()] if "_hooks" in name and isinstance(part, dict) else part
             for name, part in vars(value).items()

@@ -1,13 +1,27 @@
 """Whose code is this: narith's, a library's or the reader's?"""
 
 import os
+import random
 import sys
+from operator import attrgetter
 from pathlib import Path
-from types import BuiltinFunctionType, FunctionType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, Literal
+
+import numpy
+import torch
 
 Origin = Literal["narith", "library", "reader"]
 PYTHONS_OWN = os.path.dirname(os.__file__) + os.sep, os.path.join(sys.base_prefix, "DLLs")
+# The shared random generators are seeded for each run, so their present state does not matter.
+GENERATORS = {
+    id(attrgetter(name)(module)): (module.__name__, name)
+    for module, name in [
+        (random, "_inst"),
+        (numpy, "random.mtrand._rand"),
+        (torch, "default_generator"),
+    ]
+}
 
 
 def is_installed(file: str | Path) -> bool:
@@ -40,6 +54,12 @@ def public_name(thing: Any) -> str:
 
     Libraries move their private modules about, so torch.nn.Linear is the steadier name.
     """
+    if id(thing) in GENERATORS:
+        return ".".join(GENERATORS[id(thing)])
+    if not callable(thing) or not isinstance(
+        getattr(thing, "__self__", None), ModuleType | None | type
+    ):
+        return ""  # a bound method depends on its object
     home, qualified = getattr(thing, "__module__", None), getattr(thing, "__qualname__", None)
     if not (isinstance(home, str) and isinstance(qualified, str)):
         return ""

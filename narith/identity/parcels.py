@@ -6,6 +6,7 @@ disk by then. Our own checks use them too, and so never disturb a counter or a r
 
 import io
 import pickle
+import pkgutil
 from functools import cached_property, lru_cache
 from types import FunctionType, ModuleType
 from typing import Any, Generic, TypeVar
@@ -13,7 +14,7 @@ from typing import Any, Generic, TypeVar
 import cloudpickle
 
 from narith.errors import NarithError
-from narith.identity.origins import origin, origin_of_module
+from narith.identity.origins import GENERATORS, origin, origin_of_module
 
 T = TypeVar("T")
 Cached = type(lru_cache(print))
@@ -36,12 +37,17 @@ def _cached(function: Any, options: dict[str, Any]) -> Any:
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, thing: Any) -> Any:
+        if id(thing) in GENERATORS:
+            return pkgutil.resolve_name, (":".join(GENERATORS[id(thing)]),)
         readers_module = isinstance(thing, ModuleType) and (
             origin_of_module(thing.__name__) == "reader"
         )
         if readers_module or isinstance(thing, ModuleCopy):
             namespace = self.globals_ref.setdefault(id(vars(thing)), {})
-            return ModuleCopy, (namespace,), members(thing) | {"__name__": thing.__name__}
+            place = {
+                name: vars(thing).get(name) for name in ("__name__", "__package__", "__file__")
+            }
+            return ModuleCopy, (namespace,), members(thing) | place
         if isinstance(thing, Cached) and origin(thing) == "reader":
             return _cached, (thing.__wrapped__, thing.cache_parameters())
         if isinstance(thing, cached_property):

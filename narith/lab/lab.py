@@ -70,6 +70,10 @@ class Lab:
         plt.style.use(STYLE)
         torch.set_num_threads(1)  # as fast at these sizes, and sums then add up in one order
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A model or a trial may ask for a budget or a file. The rest is no part of its key."""
+        return {"quick": self.quick, "root": self.root, "project": self.project}
+
     def budget(self, full: T, quick: T) -> T:
         return quick if self.quick else full
 

@@ -91,6 +91,10 @@ class Run:
         kind = StudyRun if "trials" in record else Run
         return kind(folder, record, safetensors.torch.load(data))
 
+    def __reduce__(self) -> Any:
+        """For a study that uses this run: without what has been cached."""
+        return type(self), (self.folder, self.record, self.tensors)
+
     def per_seed(self, field: str) -> NDArray[np.float64]:
         """One of: seed, score, kept_step, last_step, diverged, seconds, compile_seconds."""
         return np.array([float(seed[field]) for seed in self.record["seeds"]])

@@ -4,6 +4,7 @@ import dataclasses
 import sys
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -123,7 +124,7 @@ class Training(Plan["RecipeRun"]):
             return False
         if record["format"] == 1:
             return format1.vouches_for_recipe(record, self.parcel.open(), self.summary)
-        return record["built"] == self.built.digest
+        return record.get("built") == self.built.digest
 
     def pieces(self, device: str) -> list[Piece]:
         recipe = self.parcel.open()
@@ -190,8 +191,19 @@ class Training(Plan["RecipeRun"]):
         }
         return record, tensors
 
+    def builder(self) -> Callable[[int], nn.Module]:
+        """The reader's own classes, unless what they use has changed, or holds weights to spoil."""
+        now = Fingerprint(self.recipe.model)
+        if now.digest == self.factory and not now.has_weights:
+            return self.recipe.build
+        return lambda seed: self.parcel.open().build(seed)
+
     def result(self, run: Run) -> "RecipeRun":
         return RecipeRun(run.folder, run.record, run.tensors, self)
+
+
+def _with_recipe(run: Run, recipe: Recipe) -> "RecipeRun":
+    return Training(recipe).result(run)
 
 
 def in_precision_of(x: Tensor, model: nn.Module) -> Tensor:
@@ -208,6 +220,9 @@ class RecipeRun(Run):
 
     plan: Training
 
+    def __reduce__(self) -> Any:
+        return _with_recipe, (Run(self.folder, self.record, self.tensors), self.plan.parcel.open())
+
     def models(self, rows: slice = slice(None)) -> list[nn.Module]:
         """Each seed's trained model."""
         if not self.record.get("rebuilds", True):
@@ -215,12 +230,8 @@ class RecipeRun(Run):
                 f"The model of {self.plan.name!r} keeps state that a run cannot hold, such as a "
                 "global. Keep it in attributes or buffers: numbers, arrays or tensors."
             )
-        # The reader's own classes, unless something that they use has changed since.
-        recipe = self.plan.recipe
-        if Fingerprint(recipe.model).digest != self.plan.factory:
-            recipe = self.plan.parcel.open()
-        chosen = [*enumerate(self.record["seeds"])][rows]
-        return [self.load_into(recipe.build(seed["seed"]), row) for row, seed in chosen]
+        build, chosen = self.plan.builder(), [*enumerate(self.record["seeds"])][rows]
+        return [self.load_into(build(seed["seed"]), row) for row, seed in chosen]
 
     def model(self, row: int | None = None) -> nn.Module:
         """A trained model: by default, the seed that did best on validation."""

@@ -14,7 +14,7 @@ import torch
 from distributed import LocalCluster
 from torch import nn
 
-from narith import NAU, NMU, NTM, Recipe, Study, optimisers
+from narith import NAU, NMU, NTM, Lab, Recipe, Study, optimisers
 from narith.engine.progress import Progress
 from narith.errors import NarithError
 from narith.models import units
@@ -123,6 +123,27 @@ def test_a_run_rebuilds_the_models_that_it_trained_after_the_readers_names_chang
     assert type(run.model()[1]) is nn.Sigmoid
 
 
+def test_fine_tuning_leaves_the_readers_module_and_run_as_they_were(
+    tmp_path, monkeypatch, in_process
+):
+    monkeypatch.chdir(tmp_path)
+    lab = Lab("mine", {"unpicklable": LINES})
+    first, body = lab.train([UNIT])["unit"], nn.Linear(2, 2)
+    before = body.weight.clone()
+
+    def model():
+        return nn.Sequential(body, first.model(), nn.Linear(1, lab.budget(1, 1)))
+
+    for _ in range(2):
+        run = lab.train([replace(UNIT, model=model, seeds=4)])["unit"]
+        x, y = UNIT.task.held_out()["validation"][0]
+        np.testing.assert_allclose(
+            np.square(run.predict(x) - y).mean((1, 2)), run.per_seed("score"), 1e-4
+        )
+    assert len(lab.store.trained) == 2
+    assert torch.equal(body.weight, before)
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
@@ -173,7 +194,7 @@ def test_another_test_size_is_evaluated_and_never_retrains(stored, tmp_path, mon
 TRAIN = """
 import sys
 from pathlib import Path
-from narith import NMU, Recipe
+from narith import Lab, NMU, Recipe
 from narith.runs import scheduler
 from narith.runs.store import Store
 from narith.tasks import Arithmetic
