@@ -69,7 +69,8 @@ def _papermill(
         folder = Path(name)
         (folder / SOURCE).write_bytes(pairs.tidy(pairs.load(script)))
         arguments = [str(script.parent), to_json(overrides).decode()]
-        command = [sys.executable, "-m", "narith.cli.kernel", *arguments]
+        python = [sys.executable, "-W", "ignore::DeprecationWarning"]  # papermill's own, on 3.13
+        command = [*python, "-m", "narith.cli.kernel", *arguments]
         if run(command, cwd=folder, env=environment, check=False).returncode:
             raise NarithError((read(folder / ERROR) or b"It was stopped.").decode())
         data = (folder / watch.LIST).read_text("utf-8").splitlines()
