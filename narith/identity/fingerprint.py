@@ -35,19 +35,12 @@ PLAIN = (bool, int, float, str, type(None))
 ESTABLISHED = {"narith", "torch", "numpy", "scipy", "sympy", "pandas", "sklearn", "torchdiffeq"}
 # Names that lead to values which no one can know beforehand.
 UNKNOWABLE = (
-    *(
-        "eval.",
-        "exec.",
-        "globals.",
-        "input.",
-        "__import__.",
-        "importlib.import_module.",
-        "sys.argv.",
-    ),
-    *("sys.modules.", "sys.stdin.", "os.environ.", "os.getenv.", "os.urandom.", "os.system."),
-    *("os.popen.", "os.stat.", "os.path.get", "posix.", "subprocess.", "secrets.", "uuid."),
-    *("time.time", "time.perf_counter", "time.monotonic", "time.process_time", "time.strftime."),
-    *("time.localtime.", "datetime.datetime.now.", "datetime.date.today."),
+    *("eval.", "exec.", "globals.", "input.", "__import__.", "importlib.import_module."),
+    *("sys.argv.", "sys.modules.", "sys.stdin.", "subprocess.", "posix.", "secrets.", "uuid."),
+    *("os.environ.", "os.getenv.", "os.urandom.", "os.system.", "os.popen.", "os.stat."),
+    *("os.path.get", "timeit.", "time.time", "time.perf_counter", "time.monotonic"),
+    *("time.process_time", "time.strftime.", "time.localtime.", "datetime.date.today."),
+    *("datetime.datetime.now.", "datetime.datetime.today.", "datetime.datetime.utcnow."),
 )
 
 
