@@ -144,10 +144,11 @@ def test_keys_are_the_same_on_every_python_and_processor(run):
         Training(Recipe("", partial(NTM, 9, 8, rows=16), Copy(), 1000, lr=0.01)),
         Training(Recipe("", run(READER), Arithmetic("*"), 1000)),
         Trials(Study("", run("def it(n): return {'r': Path(n).name}"), [{"n": range(3)}])),
+        Trials(Study("", run("it = np.sin"), [{}])),
     ]
     assert (
         " ".join(plan.key for plan in plans)
-        == "8c7a7ca34d09 fb115013bb71 dba451e53933 eefe3424e946"
+        == "8c7a7ca34d09 fb115013bb71 dba451e53933 eefe3424e946 bc32bb704d85"
     )
 
 
