@@ -56,8 +56,10 @@ def public_name(thing: Any) -> str:
     """
     if id(thing) in GENERATORS:
         return ".".join(GENERATORS[id(thing)])
-    if isinstance(thing, numpy.ufunc) and vars(numpy).get(thing.__name__) is thing:
-        return f"numpy.{thing.__name__}"  # before NumPy 2.2 these do not know their module
+    if isinstance(thing, numpy.ufunc):  # before NumPy 2.2 these do not know their module
+        name = thing.__name__
+        if vars(numpy).get(name) is thing:
+            return f"numpy.{name}"
     if not callable(thing) or not isinstance(
         getattr(thing, "__self__", None), ModuleType | None | type
     ):
