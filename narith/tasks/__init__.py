@@ -8,9 +8,11 @@ from narith.tasks.algorithms import (
     RepeatCopy,
 )
 from narith.tasks.base import Batch, Each, SequenceTask, Task, tensors
+from narith.tasks.chomsky import CHOMSKY, SymbolTask
 from narith.tasks.functions import Arithmetic, Function, Slices, grid
 
 __all__ = [
+    "CHOMSKY",
     "Arithmetic",
     "AssociativeRecall",
     "Batch",
@@ -22,6 +24,7 @@ __all__ = [
     "RepeatCopy",
     "SequenceTask",
     "Slices",
+    "SymbolTask",
     "Task",
     "grid",
     "tensors",
