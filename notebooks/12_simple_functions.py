@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Which units extrapolate simple functions?
 #
-# Thesis section 3.1. *Run time: about 10 seconds from stored runs; 5 core-minutes to retrain.*
+# Thesis section 3.1. *Run time: about 10 seconds from stored runs; 7 core-minutes to retrain.*
 #
 # > **The thesis claims** that small networks of arithmetic units, trained on $[-1.5, 1.5]$, stay
 # > right out to $\pm 3$ where a dense network does not: the NMU on polynomials, the NPU on $|x|$,
@@ -16,6 +16,7 @@ out = "out"  # where figures and tables go, from the project's root
 seeds = 25  # 1 to 1000
 steps = 80000  # 1 to 10000000
 lr = 0.001  # 1e-6 to 1: Adam's learning rate
+other_rates = [0.01, 0.0001]  # 1e-6 to 1: also tried on x^2
 random_points = False  # fresh uniform points at each step, in place of the grid
 test_limit = 3.0  # 1.6 to 100: test out to here, which never retrains
 
@@ -37,6 +38,7 @@ lab = Lab("12_simple_functions", globals())
 size = lab.budget(
     full=dict(seeds=seeds, steps=steps, lr=lr), quick=dict(seeds=3, steps=1000, lr=10 * lr)
 )
+functions_to_discover, discovery_seeds = lab.budget(full=(6, 3), quick=(5, 1))
 
 # %% [markdown]
 # ## The functions and the models
@@ -224,8 +226,8 @@ def discover(function, task, seed):
 
 cases = [
     dict(function=f, task=tasks[f], seed=seed)
-    for f in list(tasks)[: lab.budget(None, 5)]
-    for seed in range(lab.budget(3, 1))
+    for f in list(tasks)[:functions_to_discover]
+    for seed in range(discovery_seeds)
 ]
 (study,) = lab.study(
     [Study("simple functions discovered", discover, cases, replay_search)]
@@ -261,6 +263,10 @@ lab.table("discovered", pd.DataFrame(rows))
 # The two dense networks on $|x|$ are close calls, and we gave them four times the seeds after seeing
 # that. It changed one verdict: the best of the first 25 sigmoid networks just extrapolates, the best
 # of 100 just fails to, and so do most. The column `first_rule` has the verdict on the first 25.
+#
+# The NALU fails on $x^2$ at Adam's default rate, which may be our fault and not the thesis's. So on that function
+# every model also gets two other rates, and validation picks one, as in `13_rational_function`. Here `first_rule`
+# is the verdict at the default rate.
 
 # %%
 more = size | {"seeds": 4 * size["seeds"]}
@@ -271,15 +277,41 @@ close_calls = lab.train(
     ),
     prefix="abs(x) more",
 )
-amended = {
-    ("abs(x)", m): fits.Fit(run, tasks["abs(x)"], test_limit) for m, run in close_calls.items()
-}
+tried = lab.train(
+    Recipe(f"x^2 {m} {other}", models[m], tasks["x^2"], **size | {"lr": other})
+    for m in models
+    for other in other_rates
+)
+
+amended, rows = {}, []
+for m, run in close_calls.items():
+    amended["abs(x)", m] = fits.Fit(run, tasks["abs(x)"], test_limit)
+for m in models:
+    by_rate = {lr: runs[f"x^2 {m}"]} | {other: tried[f"x^2 {m} {other}"] for other in other_rates}
+    validation = pd.Series({r: run.per_seed("score").min() for r, run in by_rate.items()})
+    tested = {r: fits.Fit(run, tasks["x^2"], test_limit) for r, run in by_rate.items()}
+    amended["x^2", m] = tested[validation.idxmin()]
+    lucky = ", ".join(str(r) for r, fit in tested.items() if fit.best_test < fit.threshold)
+    scores = validation.add_prefix("best validation MSE at rate ")
+    rows.append(
+        {
+            "model": m,
+            **scores,
+            "chosen": validation.idxmin(),
+            "best seed extrapolates at": lucky or "none",
+        }
+    )
+lab.table("learning_rates", pd.DataFrame(rows))
 
 # %% [markdown]
-# The ranking replicates, mostly with far lower errors than the thesis's.
+# The NALU's best seed does extrapolate at a rate of 0.01, but validation prefers the default, and only the test
+# could tell us otherwise. So that row still fails. The rest of the ranking replicates, mostly with far lower
+# errors than the thesis's.
 
 # %%
-lab.assume(seeds=25, steps=80000, lr=0.001, random_points=False, test_limit=3.0)
+lab.assume(
+    seeds=25, steps=80000, lr=0.001, other_rates=[0.01, 0.0001], random_points=False, test_limit=3.0
+)
 
 
 def judge(id, claim, f, names, rule, published="unavailable"):

@@ -34,6 +34,7 @@ from narith.tasks import Function
 
 lab = Lab("13_rational_function", globals())
 size = lab.budget(full=dict(seeds=seeds, steps=steps), quick=dict(seeds=3, steps=1500))
+solve_seeds = lab.budget(full=seeds, quick=1)
 
 # %% [markdown]
 # ## What had to be settled
@@ -198,9 +199,7 @@ def three_factors():
     return nn.Sequential(nn.Linear(1, 3), NPU(3, 1))
 
 
-(ours,) = lab.study(
-    [recovery.study("rational", three_factors, task, lab.budget(seeds, 1))]
-).values()
+(ours,) = lab.study([recovery.study("rational", three_factors, task, solve_seeds)]).values()
 formulas, X = recovery.formulas(ours, three_factors), sympy.Symbol("x")
 recovered = np.array([y == sympy.cancel(X**3 / (X**2 - sympy.Rational(1, 4))) for y in formulas])
 lab.table("formulas", recovery.tally(formulas))

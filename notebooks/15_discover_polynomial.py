@@ -29,6 +29,7 @@ from narith.tasks import Function
 lab = Lab("15_discover_polynomial", globals())
 size = lab.budget(full=dict(seeds=seeds, steps=steps), quick=dict(seeds=5, steps=4000))
 x = sympy.Symbol("x")
+solve_seeds = lab.budget(full=seeds, quick=1)
 
 
 def model():
@@ -88,7 +89,7 @@ lab.table("coefficients", table.round(4).rename_axis("coefficient of"))
 # These are the first seed's.
 
 # %%
-(ours,) = lab.study([recovery.study("quartic", model, task, lab.budget(seeds, 1))]).values()
+(ours,) = lab.study([recovery.study("quartic", model, task, solve_seeds)]).values()
 lab.figure("solved_weights", plots.layers(recovery.models(ours, model)[0]))
 
 formulas = recovery.formulas(ours, model)

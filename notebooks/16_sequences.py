@@ -38,6 +38,7 @@ size = lab.budget(
     full=dict(seeds=seeds, steps=steps, rates=rates, test_count=test_count),
     quick=dict(seeds=3, steps=300, rates=rates[-1:], test_count=100),
 )
+solve_seeds = lab.budget(full=seeds, quick=1)
 
 # %% [markdown]
 # ## Recurrent networks
@@ -267,9 +268,7 @@ class Plain(Recurrent):
         return self.net(torch.cat([x_t[:, 1:4], h], -1))  # the other three inputs are always 0
 
 
-(ours,) = lab.study(
-    [recovery.study("sequences", Plain, task, lab.budget(seeds, 1), rows=1000)]
-).values()
+(ours,) = lab.study([recovery.study("sequences", Plain, task, solve_seeds, rows=1000)]).values()
 fitted = {m: [each.double() for each in run.models()] for m, run in runs.items()}
 fitted["solve"] = recovery.models(ours, Plain)
 

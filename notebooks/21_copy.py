@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Copy
 #
-# Section 4.1 of Graves, Wayne and Danihelka (2014). *Run time: about 12 seconds from stored runs; 10 core-minutes to retrain.*
+# Section 4.1 of Graves, Wayne and Danihelka (2014). *Run time: about 12 seconds from stored runs; 18 core-minutes to retrain.*
 #
 # A network sees up to 20 random 8-bit vectors and a delimiter. Then, with no further input, it
 # must write them out again.
@@ -17,7 +17,7 @@ out = "out"  # where figures and tables go, from the project's root
 seeds = 3  # 1 to 100: for each NTM, with our recipe
 sequences = 64000  # 32 to 10000000: with our recipe; the LSTM controller gets half as many again
 lstm_sequences = 500000  # 32 to 10000000
-paper_seeds = 1  # 1 to 100: for each NTM, with the paper's recipe
+paper_seeds = 5  # 1 to 100: for each NTM, with the paper's recipe
 paper_sequences = 150000  # 0 to 10000000: at most, with the paper's recipe; 0 leaves it out
 longest = 20  # 1 to 60: the longest sequence in training
 test_lengths = [10, 20, 30, 50, 120]  # 1 to 1000: changing these never retrains
@@ -120,8 +120,7 @@ print(f"Length 2: {costs[0]:.0f} bits at first, and {costs[-1]:.0f} after 40 bat
 #
 # The paper leaves more unsaid, and both recipes settle it alike: heads shift by at most one row;
 # the write comes before the read; the output sees the read; the memory starts at zero with both
-# heads on row 0. The LSTM's rate, 0.003, was the best of three in short trials, and it has one
-# seed, as does the paper's recipe.
+# heads on row 0. The LSTM's rate, 0.003, was the best of three in short trials, and it has one seed.
 #
 # Checkpoints and seeds are chosen on validation sequences: those of the training lengths until
 # they are solved, then those of twice the longest. The recipe is not so innocent: we added the
@@ -143,10 +142,10 @@ runs = lab.train(recipes, prefix="copy")
 # %% [markdown]
 # ### Learning (the paper's Figure 3)
 #
-# Every NTM drops to nothing once it finds the
-# algorithm, while the LSTM improves bit by bit. The paper's recipe needs
-# no more *sequences* than ours. Ours gets through them several times
-# faster, and so trains far beyond the first success in the same time.
+# An NTM's cost plunges once it finds the algorithm, while the LSTM improves bit by bit. The paper's recipe
+# needs no more *sequences* than ours, though one of its seeds never gets below 0.01 bits. Ours gets through them
+# several times faster, and so trains far beyond the first success in the same time. A seed that has
+# stopped keeps its last cost in the plot.
 
 # %%
 lab.figure("learning_curves", turing.learning_curves(runs))
@@ -253,16 +252,16 @@ lab.table(
 #
 # Each claim is judged on the median seed, once for each recipe. The LSTM has our recipe in both.
 #
-# All three hold under ours. With the paper's recipe, some runs copy far and others do not, so one
-# seed cannot decide N2 or N3. The LSTM was still improving when we stopped it, but no verdict depends
-# on that: it had used over twenty times the NTMs' sequences without reaching 1 bit.
+# All three hold under both. At length 120 the paper's recipe leaves the feed-forward NTM with a few errors, as
+# the paper reports. Our LSTM is weaker than the paper's, which had 2 bits by 200,000 sequences. No verdict depends
+# on that: the NTMs reach 1 bit with about a tenth of those sequences.
 
 # %%
 lab.assume(
     seeds=3,
     sequences=64000,
     lstm_sequences=500000,
-    paper_seeds=1,
+    paper_seeds=5,
     paper_sequences=150000,
     longest=20,
     test_lengths=...,

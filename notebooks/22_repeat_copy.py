@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Repeat copy
 #
-# Section 4.2 of Graves, Wayne and Danihelka (2014). *Run time: about 15 seconds from stored runs; 69 core-minutes to retrain.*
+# Section 4.2 of Graves, Wayne and Danihelka (2014). *Run time: about 15 seconds from stored runs; 73 core-minutes to retrain.*
 #
 # Copy a sequence a given number of times, then raise an end marker. It takes a loop inside a loop.
 #
@@ -15,8 +15,9 @@ out = "out"  # where figures and tables go, from the project's root
 seeds = 3  # 1 to 100: for each NTM with our recipe
 sequences = 160000  # 32 to 10000000: for each of those seeds, and a fifth more for ntm-ff
 lstm_sequences = 500000  # 32 to 10000000: at most
-paper_seeds = 1  # 1 to 100: for each NTM with the paper's recipe
-paper_sequences = 60000  # 0 to 10000000: at most, with the paper's recipe; 0 leaves it out
+paper_ff_seeds = 1  # 1 to 100: with the paper's recipe
+paper_lstm_seeds = 3  # 1 to 100: likewise
+paper_sequences = 150000  # 0 to 10000000: at most, and two fifths as many for ntm-ff; 0 leaves the paper's recipe out
 test_size = 20  # 1 to 100: the length, and then the count, to test at; it never retrains
 
 # %%
@@ -25,16 +26,13 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import nn
-from torch.nn.functional import softplus
 
-from narith import NTM, Lab
+from narith import Lab
 from narith.benchmarks import rate
 from narith.experiments import turing
 from narith.experiments.turing import RecipeBook
 from narith.lab import plots, show_source
-from narith.models import TAPE
+from narith.models import TAPE, CountingNTM
 from narith.tasks import RepeatCopy
 
 lab = Lab("22_repeat_copy", globals())
@@ -58,61 +56,17 @@ print(
 )
 
 # %% [markdown]
-# ## An NTM with a counter
-#
-# The count is a magnitude, and a tanh flattens any magnitude larger than those it was trained on. So
-# beside the paper's models we try the remedy of `11_units`: keep the number in a linear accumulator,
-#
-# $$c_t = c_{t-1} + \mathbf w \cdot \mathbf x_t - \mathrm{tick}(\mathbf x_t, \mathbf r_{t-1}, \mathbf r_t),$$
-#
-# which shifts the output once it falls below zero. What loads it, what makes it tick and what its
-# alarm does are all learned. We choose only to hide the count from the controller, which is left to loop.
-
-
-# %%
-class CountingNTM(nn.Module):
-    def __init__(self):
-        super().__init__()
-        hidden_count = (1,) * 9 + (0,)
-        # 160 rows hold all the steps of a validation sequence.
-        self.ntm = NTM(10, 9, rows=160, gain=hidden_count, bias=TAPE, scale={"beta": 5})
-        self.load = nn.Linear(10, 1, bias=False)
-        self.tick = nn.Sequential(nn.Linear(50, 32), nn.Tanh(), nn.Linear(32, 1), nn.Sigmoid())
-        self.alarm = nn.Linear(1, 9, bias=False)
-        nn.init.zeros_(self.load.weight)
-        nn.init.zeros_(self.alarm.weight)
-        nn.init.constant_(self.tick[2].bias, -2)
-
-    def start(self, batch):
-        return *self.ntm.start(batch), self.load.weight.new_zeros(batch, 1)
-
-    def step(self, x, state):
-        *before, c = state
-        y, after = self.ntm.step(x, before)
-        seen = torch.cat([x * self.ntm.gain, before[1].flatten(1), after[1].flatten(1)], -1)
-        c = c + 3 * self.load(x) - self.tick(seen.detach())  # the threes speed up their layers
-        return y + 3 * self.alarm(softplus(-4 * c).clamp(max=8)), (*after, c)
-
-    def forward(self, x):
-        state, ys = self.start(len(x)), []
-        for x_t in x.unbind(1):
-            y, state = self.step(x_t, state)
-            ys.append(y)
-        return torch.stack(ys, 1)
-
-
-# %% [markdown]
 # ## The experiment
 #
 # The sizes are the paper's, and the two recipes are those of `21_copy`. The paper's text says 8-bit
 # vectors while its parameter count suggests 6; we follow the text. Validation is in range and then
-# at 12 x 12. The LSTM and the paper's recipe have one seed each.
+# at 12 x 12. The LSTM has one seed. The paper's recipe is slow, so its feed-forward NTM has one seed too, and
+# its LSTM controller stops once the cost is under 1 bit.
 #
 # Training on this task is unstable, so the feed-forward NTM appears twice. `ntm-ff sharp` shares the
 # LSTM controller's settings, with the key strength $\beta$ scaled by 5 to put a jump by content within
 # reach. `ntm-ff` is the careful one: a lower rate, and a **rewind** to the best checkpoint whenever
 # the validation cost doubles. The LSTM baseline is rewound too, and has half its usual rate.
-# `counting` has the careful settings, and 60% more sequences.
 
 # %%
 make, ntms = RecipeBook("repeat copy", task), ["ntm-ff", "ntm-lstm"]
@@ -125,12 +79,30 @@ recipes = [
     make.ours("ntm-ff sharp", count, sharp, **each),
     make.lstm(size["lstm"], hidden=512, lr=1.5e-3, rewind=2, stop_below=0.01),
 ]
-if not lab.quick:
-    counting = make.ours("counting", count * 8 // 5, {}, **each, **careful)
-    recipes += [replace(counting, model=CountingNTM)]
 if size["paper"]:
-    recipes += [make.paper(m, size["paper"], {}, lr=1e-4, seeds=paper_seeds) for m in ntms]
-runs = lab.train(recipes, prefix="repeat copy")
+    recipes += [
+        make.paper("ntm-ff", -(-size["paper"] * 2 // 5), {}, lr=1e-4, seeds=paper_ff_seeds),
+        make.paper("ntm-lstm", size["paper"], {}, lr=1e-4, seeds=paper_lstm_seeds, stop_below=1),
+    ]
+
+# %% [markdown]
+# ### Our addition: an NTM with a counter
+#
+# The count is a magnitude, and a tanh flattens any magnitude larger than those it was trained on. So
+# beside the paper's models we try the remedy of `11_units`: keep the number in a linear accumulator,
+#
+# $$c_t = c_{t-1} + \mathbf w \cdot \mathbf x_t - \mathrm{tick}(\mathbf x_t, \mathbf r_{t-1}, \mathbf r_t),$$
+#
+# which shifts the output once it falls below zero. What loads it, what makes it tick and what its
+# alarm does are all learned. We choose only to hide the count from the controller, which is left to loop.
+# This `ntm-counter` has the careful settings, and 60% more sequences.
+
+# %%
+show_source(CountingNTM.step)
+counter = replace(
+    make.ours("ntm-counter", count * 8 // 5, {}, **each, **careful), model=CountingNTM
+)
+runs = lab.train(recipes if lab.quick else [*recipes, counter], prefix="repeat copy")
 
 # %% [markdown]
 # ### Learning (the paper's Figure 7)
@@ -165,8 +137,9 @@ tests = {
     longer: RepeatCopy((test_size, test_size), (6, 6)),
     oftener: RepeatCopy((6, 6), (test_size, test_size)),
 }
-enough_rows = 128 * math.ceil((7 * test_size + 2) / 128)  # a row for each step of the longer test
-rows = {m: enough_rows if m.startswith("ntm") else None for m in runs}
+steps = 7 * test_size + 2  # of the longer test
+rows = dict.fromkeys(runs, 128 * math.ceil(steps / 128))
+rows |= {"lstm": None, "ntm-counter": steps if steps > CountingNTM().rows else None}
 crowded = f"{oftener} on the rows of training"
 found = {
     "in range": {m: lab.test(runs[m], task) for m in runs},
@@ -188,7 +161,7 @@ columns[f"{crowded}: wrong data bits"] = measured(crowded, "wrong data bits")
 lab.table("errors", turing.results_table(runs, columns))
 
 # %%
-for m in [m for m in ["ntm-ff", "lstm", "counting"] if m in runs]:
+for m in [m for m in ["ntm-ff", "lstm", "ntm-counter"] if m in runs]:
     model = runs[m].model()
     if rows[m]:
         model.rows = rows[m]
@@ -224,14 +197,18 @@ for m in ntms:
 #
 # The NTMs learn sooner. N5 is half right: they cope with a doubled length, and the LSTM does not. At a doubled
 # count it is the other way round, with either memory: the LSTM keeps most data bits right, and the median NTM does not.
+#
+# Under the paper's recipe all three rows stay open. The LSTM controller learns in every seed, but the one
+# feed-forward seed had not learned when we stopped it, and so has no figure for N5 or N6.
 
 # %%
 lab.assume(
     seeds=3,
     sequences=160000,
     lstm_sequences=500000,
-    paper_seeds=1,
-    paper_sequences=60000,
+    paper_ff_seeds=1,
+    paper_lstm_seeds=3,
+    paper_sequences=150000,
     test_size=20,
 )
 mean_length = mean_repeats = 5.5
@@ -258,7 +235,8 @@ def generalise(pair):
 for recipe, pair in turing.by_recipe(runs).items():
     models, ntm_runs = [*pair, "lstm"], [runs[m] for m in pair]
     learners = np.concatenate([in_range[m] < 0.01 for m in pair])
-    each_has_a_learner = all((in_range[m] < 0.01).any() for m in pair)
+    with_a_learner = [m for m in models if (in_range[m] < 0.01).any()]
+    each_has_a_learner = with_a_learner == models
     all_learn = all(np.median(in_range[m]) < 0.01 for m in models)
     sooner = all(to_two_bits[m] < to_two_bits["lstm"] for m in pair)
     # An NTM that was stopped before the LSTM had learned might yet have beaten it.
@@ -286,19 +264,19 @@ for recipe, pair in turing.by_recipe(runs).items():
         ours=f"wrong data bits at {longer}, at {oftener}, and at {crowded}: "
         + "; ".join(
             f"{m} " + ", ".join(f"{data_wrong(m, test):.1%}" for test in (longer, oftener, crowded))
-            for m in models
+            for m in with_a_learner
         ),
         recipe=recipe,
         published="shown for one sequence each",
         runs=[runs[m] for m in models],
     )
-    marker = {m: of_learners(m, oftener, "marker wrong") for m in pair}
-    misplaced = all(marker[m] > 0.5 for m in pair)
+    marker = {m: of_learners(m, oftener, "marker wrong") for m in pair if m in with_a_learner}
+    misplaced = all(share > 0.5 for share in marker.values())
     lab.claim(
         "N6",
         "The NTM misplaces the end marker beyond 11 repeats",
         turing.decided(misplaced, ntm_runs) if each_has_a_learner else "inconclusive",
-        ours=f"marker wrong at {oftener}: " + "; ".join(f"{m} {marker[m]:.0%}" for m in pair),
+        ours=f"marker wrong at {oftener}: " + "; ".join(f"{m} {marker[m]:.0%}" for m in marker),
         recipe=recipe,
         published="wrong after the 11th repeat",
         runs=ntm_runs,

@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Associative recall
 #
-# Section 4.3 of Graves, Wayne and Danihelka (2014). *Run time: under 10 seconds from stored runs; 30 core-minutes to retrain.*
+# Section 4.3 of Graves, Wayne and Danihelka (2014). *Run time: under 10 seconds from stored runs; 46 core-minutes to retrain.*
 #
 # See a list of items, then one of them again, and answer with the item that followed it. This is
 # indirection: one piece of data points to another.
@@ -17,7 +17,7 @@ out = "out"  # where figures and tables go, from the project's root
 seeds = 3  # 1 to 100: with our recipe; ntm-ff, which varies more, gets two thirds more
 sequences = 96000  # 32 to 10000000: for each of those seeds, and a third more for ntm-ff
 lstm_sequences = 1000000  # 32 to 10000000: at most
-paper_seeds = 1  # 1 to 100: for each NTM with the paper's recipe
+paper_seeds = 3  # 1 to 100: for each NTM with the paper's recipe
 paper_sequences = 150000  # 0 to 10000000: at most, with the paper's recipe; 0 leaves it out
 most_items = 6  # 2 to 30: in training; the paper has 6, and Wang's lecture slides 8
 test_items = [6, 10, 12, 15, 20]  # 2 to 100: changing these never retrains
@@ -58,8 +58,7 @@ print(f"input, with time running across:\n{x[0].T.astype(int)}\ntarget:\n{y[0].T
 # one pair and 100 units for the LSTM controller. It does not say whether "heads" counts pairs; its
 # text on sorting suggests so. The two recipes are those of `21_copy`, but for how our heads start:
 # the writers walk along the tape, the readers lean towards content, and the key strength $\beta$ is
-# scaled by 10. Validation is in range and then at 10 items. The LSTM and the paper's recipe have
-# one seed each.
+# scaled by 10. Validation is in range and then at 10 items. The LSTM has one seed.
 
 # %%
 make = RecipeBook("associative recall", task)
@@ -73,16 +72,20 @@ recipes = [
 ]
 recipes += [make.lstm(size["lstm"], hidden=256, stop_below=0.01)]
 if size["paper"]:
-    most = {"ntm-ff": -(-paper_sequences // 3), "ntm-lstm": paper_sequences}  # four heads are slow
-    recipes += [make.paper(m, most[m], sizes[m], lr=1e-4, seeds=paper_seeds) for m in sizes]
+    paper = dict(lr=1e-4, seeds=paper_seeds)
+    recipes += [
+        # Four heads are slow. It does not stop early, as it may generalise better with time.
+        make.paper("ntm-ff", -(-size["paper"] // 3), sizes["ntm-ff"], stop_below=0.0, **paper),
+        make.paper("ntm-lstm", size["paper"], sizes["ntm-lstm"], **paper),
+    ]
 runs = lab.train(recipes, prefix="associative recall")
 
 # %% [markdown]
 # ### Learning (the paper's Figure 10)
 #
-# The NTMs find the trick suddenly, the feed-forward one after anything from 5,000 episodes to never. Under the
-# paper's recipe the LSTM controller stalls. The plain LSTM, given a tuned optimiser, does
-# learn the task, but takes ten times as long as the median NTM.
+# The NTMs find the trick suddenly, after anything from 5,000 episodes to never. Under our recipe it is the
+# feed-forward controller that varies most, and under the paper's the LSTM controller. The plain LSTM, given a
+# tuned optimiser, does learn the task, but takes ten times as long as the median NTM of our recipe.
 
 # %%
 lab.figure("learning_curves", turing.learning_curves(runs))
@@ -92,9 +95,10 @@ lab.table("training", turing.training_table(runs, bits=0.5))
 # ### Longer lists (Figure 11)
 #
 # The cost in bits, over 1,000 fresh episodes of each size. A star marks the seed that was best on
-# validation. Twenty items take 88 steps, so the 128 rows are enough. The LSTM knows nothing beyond 6 items. The LSTM controller is still nearly perfect at 20, in
-# every seed. With the feed-forward one it depends on the seed, and some are confidently wrong, which costs
-# more than guessing.
+# validation. Twenty items take 88 steps, so the 128 rows are enough. The LSTM knows nothing beyond 6 items.
+# With our recipe, the LSTM controller is still nearly perfect at 20, in every seed. With the feed-forward one
+# it depends on the seed, and some are confidently wrong, which costs more than guessing. With the paper's recipe,
+# the median feed-forward seed is close to the paper's plot, which has about 8 bits at 20 items.
 
 # %%
 counts = sorted({*test_items, 12, 15, 20})
@@ -147,18 +151,19 @@ lab.figure("memory_trace", fig)
 # %% [markdown]
 # ## Verdicts
 #
-# Each claim is judged on the median seed, and N9 on the seeds that learned the task; its first rule took all seeds. Beside N8 is the p-value of
-# Mann and Whitney's rank test, which says how easily chance would part the two controllers so far.
+# Each claim is judged on the median seed. N9 takes only the seeds that learned the task, where its first rule
+# took all. Beside N8 is the p-value of Mann and Whitney's rank test, which says how easily chance would part
+# the two controllers so far.
 #
-# The NTMs' speed replicates, but the LSTM's failure does not. Which controller learns sooner, and whether
-# the feed-forward one generalises, depend on the seed.
+# The LSTM's failure does not replicate, so N7 fails. N8 holds under the paper's recipe and fails under ours, but
+# neither difference is significant, and N9 holds by a thin margin. More seeds could overturn any of these four rows.
 
 # %%
 lab.assume(
     seeds=3,
     sequences=96000,
     lstm_sequences=1000000,
-    paper_seeds=1,
+    paper_seeds=3,
     paper_sequences=150000,
     most_items=6,
     test_items=...,

@@ -1,7 +1,7 @@
 # %% [markdown]
 # # One unit, one operation, nine ranges
 #
-# The single-module benchmark of Mistry et al. *Run time: about 20 seconds from stored runs; 14 core-minutes to retrain.*
+# The single-module benchmark of Mistry et al. *Run time: about 20 seconds from stored runs; 16 core-minutes to retrain.*
 #
 # Can a unit learn the very operation that it was designed for, from two inputs, wherever they lie?
 #
@@ -95,25 +95,39 @@ lab.table("nmu", table)
 # ## Division among eight irrelevant inputs
 #
 # Here success is a test MSE under $10^{-5}$, as in the authors' study of division.
+#
+# Our RealNPU clips its gate as Heim et al. do, passing the gradient straight through. The benchmark's code uses an
+# ordinary clamp, so a gate that leaves $[0, 1]$ gets no gradient from the data. We run both.
+
 
 # %%
+class ClampedRealNPU(RealNPU):
+    def polar(self, x):
+        g = self.g.clamp(0, 1)
+        return torch.log(g * (x.abs() + self.epsilon) + (1 - g)), g * (x < 0)
+
+
+power = benchmarks.authors_settings(RealNPU, "/", size["steps"])
 long = {
     "NMRU": benchmarks.authors_settings(NMRU, "/", size["steps"])
     | dict(ramp=(size["steps"], size["steps"] * 3 // 2)),
-    "RealNPU": benchmarks.authors_settings(RealNPU, "/", size["steps"]),
+    "RealNPU": power,
+    "RealNPU clamped": power,
 }
-chosen = {name: benchmarks.BUILT_IN["/"][name] for name in list(long)[:most_units]}
+dividers = {"NMRU": NMRU, "RealNPU": RealNPU, "RealNPU clamped": ClampedRealNPU}
+chosen = dict(list(dividers.items())[:most_units])
+settings = {name: long[name] for name in chosen}
 crowded = benchmarks.single_module(
-    lab, chosen, "/", long, size["seeds"], 2 * size["steps"], 10, lambda task: 1e-5
+    lab, chosen, "/", settings, size["seeds"], 2 * size["steps"], 10, lambda task: 1e-5
 )
 ours_crowded = benchmarks.score_solved(solves["solve irrelevant"], irrelevant, lambda task: 1e-5)
 table = crowded.groupby("unit", sort=False).apply(summary)
-table.insert(0, "published %", {"NMRU": 91.6, "RealNPU": 70.2})
+table.insert(0, "published %", {"NMRU": 91.6, "RealNPU clamped": 70.2})
 lab.table("irrelevant_inputs", table)
 
 # %% [markdown]
-# The NMRU replicates. Our RealNPU falls short, and we judge no claim on it: the published figure is our
-# inference from an abstract, and our L1 schedule is not theirs.
+# Both rates replicate, and the clamp alone is worth twelve points to the RealNPU. The published 70.2% is our
+# inference from an abstract: 85.3% for a modified unit, which is said to be 15.1 better.
 #
 # What our recipe cost, on both tasks:
 
@@ -194,6 +208,20 @@ by_range = [(rows, published.get(name, 100), 25) for name, rows in nmu]
 judge("The NMU's rate of multiplying, by range", by_range, "68% to 100%")
 nmru = crowded[crowded.unit == "NMRU"]
 judge("The NMRU divides among irrelevant inputs", [(nmru, 91.6, 225)], "91.6%")
+if "RealNPU clamped" in chosen:
+    clamped, unclamped = (crowded[crowded.unit == m] for m in ("RealNPU clamped", "RealNPU"))
+    lab.claim(
+        "B1",
+        "The RealNPU divides among irrelevant inputs",
+        p_value(clamped.success, 70.2, 225) >= 0.05,
+        first_rule=agrees(unclamped.success, 70.2, 225),
+        ours=f"{rate(clamped.success)}; p = {p_value(clamped.success, 70.2, 225):.2g}. "
+        f"With Heim's gate, which we tried first, {rate(unclamped.success)}",
+        recipe="theirs",
+        published="70.2% (inferred)",
+        source="Mistry et al.",
+        runs=[*clamped.run, *unclamped.run],
+    )
 
 cells = ours.groupby(["operation", "range"]).success.mean()
 lab.claim(

@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Power units: four operations at once, and an epidemic
 #
-# Two experiments of Heim, Pevný and Šmídl (2020). *Run time: a few seconds from stored runs; 7 core-minutes to retrain.*
+# Two experiments of Heim, Pevný and Šmídl (2020). *Run time: a few seconds from stored runs; 9 core-minutes to retrain.*
 #
 # > **The paper claims** that only its power units extrapolate division and the square root, and that a
 # > RealNPU inside a differential equation nearly recovers a fractional SIR model, with exponents of
@@ -18,6 +18,7 @@ sir_steps = 3000  # 1 to 1000000
 sir_l1 = [0.1, 1.0]  # 0 to 100
 
 # %%
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -38,6 +39,11 @@ from narith.tasks import Task
 
 lab = Lab("32_power_units", globals())
 size = lab.budget(full=dict(seeds=seeds, steps=steps), quick=dict(seeds=3, steps=1000))
+sir_size = lab.budget(
+    full=dict(steps=sir_steps, evaluations=500, rounds=50, seeds=sir_seeds),
+    quick=dict(steps=50, evaluations=3, rounds=3, seeds=1),
+)
+solve_seeds = lab.budget(full=5, quick=1)
 
 # %% [markdown]
 # ## Four operations at once
@@ -75,7 +81,7 @@ runs = lab.train(
     (Recipe(f"four {m}", models[m], Four(), **size, **adam) for m in models), prefix="four"
 )
 (ours,) = lab.study(
-    [recovery.study("four", models["RealNPU"], Four(), lab.budget(5, 1), rows=100)]
+    [recovery.study("four", models["RealNPU"], Four(), solve_seeds, rows=100)]
 ).values()
 fitted = {m: run.models() for m, run in runs.items()} | {
     "solve": recovery.models(ours, models["RealNPU"])
@@ -148,8 +154,9 @@ def field(width):
 # ### Their recipe
 #
 # The field is integrated by Euler steps of 1, here with torchdiffeq, and Adam follows the gradient of the
-# squared error and an L1 penalty back through all 200 of them. We run one width, 6, where they run five,
-# and leave out their last polish with L-BFGS.
+# squared error and an L1 penalty back through all 200 of them. L-BFGS then polishes each model.
+# We run one width, 6, where they run five, and two of their four strengths of L1. To train all the models at
+# once we stack their weights: `vmap` applies one module to each set of weights in the stack.
 
 
 # %%
@@ -184,6 +191,39 @@ def through_the_solver(strengths, steps, seed):
         loss.sum().backward()
         optimiser.step()
     return {"theta": kept.numpy()}
+
+
+def polish(theta, strength, evaluations):
+    """L-BFGS on one model's loss. It ends at a step that overflows, and keeps the best seen."""
+    model, theta = field(6).double(), torch.tensor(theta).double().requires_grad_()
+    observed, at = torch.tensor(epidemic()), torch.tensor(times)
+    optimiser = torch.optim.LBFGS(
+        [theta], max_iter=evaluations, max_eval=evaluations, line_search_fn="strong_wolfe"
+    )
+
+    seen = {}
+
+    def loss():
+        weights = unflatten(model, theta)
+        weights["0.g"] = weights["0.g"].clamp(0, 1)  # a line search needs the true gradient
+        path = odeint(
+            lambda t, u: functional_call(model, weights, u),
+            observed[0],
+            at,
+            method="euler",
+            options={"step_size": 1},
+        )
+        total = (path - observed).square().mean() + strength * theta.abs().sum()
+        if not total.isfinite():
+            raise OverflowError
+        seen[total.item()] = theta.detach().clone()
+        optimiser.zero_grad()
+        total.backward()
+        return total
+
+    with suppress(OverflowError):
+        optimiser.step(loss)
+    return {"theta": seen[min(seen)].numpy()}
 
 
 # %% [markdown]
@@ -228,29 +268,52 @@ def two_steps():
 
 
 strengths = [l1 for l1 in sir_l1 for _ in range(sir_seeds)]
+stack = dict(strengths=strengths, steps=sir_size["steps"], seed=0)
+starts = [dict(rounds=sir_size["rounds"], seed=seed) for seed in range(sir_size["seeds"])]
 theirs, flows = lab.study([
-    Study("sir adam", through_the_solver, [dict(strengths=strengths, steps=lab.budget(sir_steps, 50), seed=0)], two_steps, seconds=lab.budget(300, 5)),
-    Study("sir solve", solve_flow, [dict(rounds=lab.budget(50, 3), seed=s) for s in range(lab.budget(sir_seeds, 1))], replay_solve, 30),
+    Study("sir adam", through_the_solver, [stack], two_steps, seconds=sir_size["steps"] / 10),
+    Study("sir solve", solve_flow, starts, replay_solve, seconds=30),
 ]).values()  # fmt: skip
 
-# %%
-weights = unflatten(field(6), torch.tensor(theirs["theta"][0]).double())
-paths = trajectories(weights).numpy()
-mse = np.square(paths - epidemic()).mean((1, 2))
-active = sum((w.abs() > 1e-3).flatten(1).sum(1) for w in weights.values())
-lab.table("sir_adam", pd.DataFrame({"L1": strengths, "MSE": mse, "weights over 0.001": active}))
+after_adam = [
+    dict(theta=theta.tolist(), strength=strength, evaluations=sir_size["evaluations"])
+    for theta, strength in zip(theirs["theta"][0], strengths, strict=True)
+]
+(polished,) = lab.study([Study("sir lbfgs", polish, after_adam, two_steps, seconds=10)]).values()
 
-fig, ((ax,),) = plots.panels(1, 1, (6, 2.9))
-for i, (name, colour) in enumerate(zip("SIR", [plots.BLUE, plots.RED, plots.GREEN], strict=True)):
-    ax.plot(times, epidemic()[:, i], ".", color=colour, label=name)
-    ax.plot(times, paths[np.nanargmin(mse), :, i], color=colour, linewidth=1)
-ax.set(xlabel="time", ylabel="people", title="The observations, and the best fit by their recipe")
+# %%
+paths, fit = {}, pd.DataFrame({"L1": strengths})
+for stage, theta in {"Adam": theirs["theta"][0], "L-BFGS": polished["theta"]}.items():
+    paths[stage] = trajectories(unflatten(field(6), torch.tensor(theta).double())).numpy()
+    fit[f"MSE after {stage}"] = np.square(paths[stage] - epidemic()).mean((1, 2))
+fit["weights over 0.001"] = (abs(polished["theta"]) > 1e-3).sum(1)
+lab.table("sir_adam", fit)
+
+flow, points = recovery.models(flows, Flow)[0], [torch.tensor(epidemic()[:1] / 100)]
+flow.substeps = 32
+for _ in times[1:]:
+    points.append(points[-1] + flow(points[-1]).detach())
+shown = {
+    "their recipe: the best fit": paths["L-BFGS"][fit["MSE after L-BFGS"].idxmin()],
+    "solve: the first seed": 100 * torch.cat(points).numpy(),
+}
+
+fig, (axes,) = plots.panels(1, 2, (4.2, 2.9), sharey=True)
+for ax, (title, path) in zip(axes, shown.items(), strict=True):
+    for i, (name, colour) in enumerate(
+        zip("SIR", [plots.BLUE, plots.RED, plots.GREEN], strict=True)
+    ):
+        ax.plot(times, epidemic()[:, i], ".", color=colour, label=f"{name}, observed")
+        ax.plot(times, path[:, i], color=colour, linewidth=1)
+    ax.set(xlabel="time", title=title)
+axes[0].set_ylabel("people")
 plots.legend_below(fig)
 lab.figure("sir", fig)
 
 # %% [markdown]
-# These fits are rough. The paper's best is 0.028, and a fifth of its RealNPU runs get under 1, but those are
-# after L-BFGS, so we judge no claim on ours. `solve` gives the equations themselves:
+# Their recipe's fits are rough in our hands, and L-BFGS does little for them. The paper's best is 0.028, but that
+# is the best of 100 runs, most of them wider than ours, and four in five stay above 1. Our ten runs are no
+# fair copy of that search, so we judge no claim on them. `solve` gives the equations themselves:
 
 # %%
 truth, rows = {(0.5, 0.5, 0), (0, 1, 0), (0, 0, 1)}, []

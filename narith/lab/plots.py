@@ -22,7 +22,7 @@ COLOURS = {
     "NPU": GREEN,
     "RealNPU": RED,
     "LSTM": GREY,
-    "counting": ORANGE,
+    "ntm-counter": ORANGE,
     "ntm-ff": BLUE,
     "ntm-lstm": GREEN,
     "lstm": RED,

@@ -1,5 +1,6 @@
 """The equations: the arithmetic units, the Neural Turing Machine and its LSTM baseline."""
 
+from narith.models.counting import CountingNTM
 from narith.models.flat import flatten, unflatten
 from narith.models.lstm import LSTM
 from narith.models.ntm import NTM, TAPE, lstm_cell
@@ -29,6 +30,7 @@ __all__ = [
     "NPU",
     "NTM",
     "TAPE",
+    "CountingNTM",
     "NACStar",
     "RealNPU",
     "Unit",

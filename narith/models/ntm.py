@@ -197,10 +197,13 @@ class NTM(Configured):
         r = mem.read(M, w_read)
         return self.output(torch.cat([h, r.flatten(1)], -1)), (M, r, a, w_read, w_write, *inner)
 
-    def _unroll(self, x: Tensor, keep: int) -> list[Tensor]:
-        """The logits and the first `keep` parts of the state, stacked over time."""
+    def check(self, x: Tensor) -> None:
         if x.dim() != 3 or x.shape[1] == 0 or x.shape[2] != self.inputs:
             raise NarithError(f"This NTM needs (batch, time, {self.inputs}), not {tuple(x.shape)}.")
+
+    def _unroll(self, x: Tensor, keep: int) -> list[Tensor]:
+        """The logits and the first `keep` parts of the state, stacked over time."""
+        self.check(x)
         state, history = self.start(len(x)), []
         for x_t in x.unbind(1):
             y, state = self.step(x_t, state)

@@ -133,3 +133,13 @@ def test_pretrained_models_are_near_the_optimal_estimator(model, most_bits):
     x, y = tensors(task.sample(np.random.default_rng(123), 32))
     excess = task.cost(pretrained("dynamic_ngrams", model)(x), y) - task.cost(task.optimal(y, x), y)
     assert excess.mean() < most_bits
+
+
+def test_the_counter_repeats_more_often_than_in_training_given_rows_enough():
+    task, counter = RepeatCopy((6, 6), (20, 20)), pretrained("repeat_copy", "ntm-counter")
+    x, y = tensors(task.sample(np.random.default_rng(0), 8))
+    assert task.measure(counter(x), y)["wrong bits"].sum() == 0
+    counter.rows = 4  # too few to hold the list
+    assert task.measure(counter(x), y)["wrong bits"].min() > 100
+    with pytest.raises(NarithError, match="repeat_copy"):
+        pretrained("copy", "ntm-counter")
