@@ -33,6 +33,17 @@ from narith.identity.reads import content
 PLAIN = (bool, int, float, str, type(None))
 # Known by name, so that the stored runs outlive an upgrade. Other packages, by their files too.
 ESTABLISHED = {"narith", "torch", "numpy", "scipy", "sympy", "pandas", "sklearn", "torchdiffeq"}
+OPENED_BY_C: tuple[str, ...] = (
+    ".safetensors",
+    ".h5",
+    ".hdf5",
+    ".nc",
+    ".parquet",
+    ".feather",
+    ".arrow",
+    ".onnx",
+)
+OPENED_BY_C += (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".wav", ".flac", ".mp4", ".shp")
 # Names that lead to values which no one can know beforehand.
 UNKNOWABLE = (
     *("eval.", "exec.", "globals.", "input.", "__import__.", "importlib.import_module."),
@@ -68,11 +79,6 @@ def _is_handwritten(member: Any) -> bool:
     return not (by_dataclass or function.__globals__.get("__name__", "").startswith("namedtuple_"))
 
 
-def _file_named(text: str) -> str:
-    """Libraries written in C open files unannounced, so any text that names one stands for it."""
-    return content(text) if ("." in text or os.sep in text) and os.path.isfile(text) else ""
-
-
 class Fingerprint:
     """Equal digests mean equal values, unless `unknown` names something that could not be known.
 
@@ -81,17 +87,18 @@ class Fingerprint:
 
     def __init__(self, value: Any, hidden: Iterable[Any] = ()) -> None:
         self.unknown = ""
+        self.suffixes: set[str] = set()  # of such files, where only part of a path was seen
         self.has_weights = False  # whether a module or a parameter was reached
         self.origins: set[str] = set()  # of all the code that was reached
         # Each object is described once, and held so that no other can take its id.
         self._seen = {id(thing): (place, thing) for place, thing in enumerate(hidden)}
         try:
             self.digest = digest(json.dumps(self.describe(value)).encode())
-        except RecursionError:
-            self.digest, self.unknown = digest(b""), "values that are nested too deeply"
+        except Exception as error:  # an object may resist being looked at in any way
+            self.digest, self.unknown = digest(b""), f"a value that cannot be read ({error!r})"
 
     def describe(self, value: Any) -> Any:
-        if type(value) is str and (file := _file_named(value)):
+        if type(value) is str and (file := self._file_named(value)):
             return ["file", value, file]
         if type(value) in PLAIN:
             return value
@@ -102,6 +109,14 @@ class Fingerprint:
         if not isinstance(value, tuple | frozenset | bytes | np.generic):  # or shared by chance
             self._seen[id(value)] = len(self._seen), value
         return self._by_value(value)
+
+    def _file_named(self, text: str) -> str:
+        """C code opens files unannounced, so any text that names a file stands for it."""
+        if ("." in text or os.sep in text) and os.path.isfile(text):
+            return content(text)
+        if text.endswith(OPENED_BY_C):
+            self.suffixes.add("." + text.rpartition(".")[2])
+        return ""
 
     def _all(self, kind: str, *values: Any) -> list[Any]:
         return [kind, *map(self.describe, values)]
@@ -168,6 +183,10 @@ class Fingerprint:
         return self._all(
             "array", type(value).__name__, str(value.dtype), value.shape, values, extra
         )
+
+    @_by_value.register
+    def _archive(self, value: np.lib.npyio.NpzFile) -> Any:
+        return self._all("archive", dict(value))
 
     @_by_value.register
     def _tensor(self, value: Tensor) -> Any:
@@ -265,7 +284,7 @@ class Fingerprint:
             self._imported(module)
         for name, *attributes in syntax.names(code, ("LOAD_DEREF",)):
             self._look_into(closure.get(name), attributes)
-        files = sorted(filter(None, map(_file_named, syntax.texts(code))))
+        files = sorted(filter(None, map(self._file_named, syntax.texts(code))))
         return [*held, tree, files, self._globals(value)]
 
     def _imported(self, module: str) -> None:

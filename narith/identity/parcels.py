@@ -12,6 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
+import numpy as np
 
 from narith.errors import NarithError
 from narith.identity.origins import GENERATORS, origin, origin_of_module
@@ -50,6 +51,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return ModuleCopy, (namespace,), members(thing) | place
         if isinstance(thing, Cached) and origin(thing) == "reader":
             return _cached, (thing.__wrapped__, thing.cache_parameters())
+        if isinstance(thing, np.lib.npyio.NpzFile):  # which holds its file open
+            arrays: Any = dict(thing)
+            np.savez(archive := io.BytesIO(), **arrays)
+            return np.load, (io.BytesIO(archive.getvalue()),)
         if isinstance(thing, cached_property):
             return cached_property, (thing.func,), {"attrname": thing.attrname}
         if isinstance(thing, FunctionType) and origin_of_module(thing.__module__ or "") == "reader":

@@ -1,6 +1,7 @@
 """Which files does a reader's code read? Python announces each one that it opens."""
 
 import os
+import stat
 import sys
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from narith.files import digest
 from narith.identity.origins import is_installed, origin_of_module
 from narith.identity.syntax import source_digest
 
-EVENTS = {"open", "os.listdir", "os.scandir", "sqlite3.connect", "socket.connect", "missing"}
+EVENTS = {"open", "os.listdir", "os.scandir", "sqlite3.connect", "socket.connect", "sought"}
 REAL_STAT = os.stat
 SYSTEM = ("/proc/", "/sys/", "/dev/")
 
@@ -51,6 +52,15 @@ class Reads:
     written: set[str] = field(default_factory=set)
     network: bool = False
 
+    def blind_spot(self, suffixes: set[str]) -> str:
+        """What was used and cannot be checked, given the `suffixes` that the code mentions."""
+        unseen = suffixes - {Path(path).suffix for path in [*self.files, *self.written]}
+        if unseen:
+            return (
+                f"a {min(unseen)} file that a library may open unseen (name it by its whole path)"
+            )
+        return "the network" if self.network else ""
+
     def note(self, event: str, path: Any, *details: Any) -> None:
         if event == "socket.connect":
             self.network = True
@@ -86,12 +96,15 @@ def _listen(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _stat(path: Any, **options: Any) -> os.stat_result:
-    """Python does not announce that a file was looked for in vain, which may decide a result."""
+    """Python does not announce that a file was looked for, as many are before C code opens them."""
     try:
-        return REAL_STAT(path, **options)
+        found = REAL_STAT(path, **options)
     except FileNotFoundError:
-        _listen("missing", (path,))
+        _listen("sought", (path,))
         raise
+    if stat.S_ISREG(found.st_mode):
+        _listen("sought", (path,))
+    return found
 
 
 def watched(function: Any, *args: Any) -> tuple[Any, Reads]:

@@ -38,6 +38,7 @@ class _Order:
     plan: Path
     probe: Callable[[], Any] | None
     behaviour: Any
+    suffixes: set[str]
 
     def __call__(self) -> bytes:
         torch.set_num_threads(1)
@@ -53,7 +54,7 @@ class _Order:
         before = Progress.decode(self.progress)
         after, read = reads.watched(self.work, before, self.seconds)
         after.notes["files"] = reads.merged([before.notes.get("files", {}), read.files])
-        after.notes["network"] = read.network or before.notes.get("network", False)
+        after.notes["unknown"] = before.notes.get("unknown") or read.blind_spot(self.suffixes)
         return after.encode()
 
 
@@ -69,7 +70,7 @@ class _Ticket:
                 saved = Progress.decode(self.checkpoint.read_bytes())
             except (FileNotFoundError, safetensors.SafetensorError):
                 break
-            if reads.unchanged(saved.notes["files"]) and not saved.notes["network"]:
+            if reads.unchanged(saved.notes["files"]) and not saved.notes.get("unknown"):
                 self.progress = saved
                 break
 
@@ -83,10 +84,16 @@ class _Ticket:
         return share * self.piece.seconds
 
     def order(self) -> _Order:
-        plan, dtype = self.plan, torch.get_default_dtype()
-        probe = None if plan.unknown else plan.probe
-        state = self.progress.encode()
-        return _Order(self.piece.work(), state, SLICE, dtype, self.folder, probe, plan.behaviour)
+        return _Order(
+            work=self.piece.work(),
+            progress=self.progress.encode(),
+            seconds=SLICE,
+            dtype=torch.get_default_dtype(),
+            plan=self.folder,
+            probe=None if self.plan.unknown else self.plan.probe,
+            behaviour=self.plan.behaviour,
+            suffixes=self.plan.fingerprint.suffixes,
+        )
 
     def update(self, data: bytes, bar: Any) -> None:
         write(self.checkpoint, data)
@@ -138,11 +145,13 @@ def _work_through(tickets: list[_Ticket], settings: Settings) -> Iterator[_Ticke
 def _finish(tickets: list[_Ticket], store: Path) -> Path:
     plan, finished = tickets[0].plan, [ticket.progress for ticket in tickets]
     entries, tensors = plan.gather(finished)
-    network = any(progress.notes["network"] for progress in finished)
+    causes = [plan.unknown, *(progress.notes.get("unknown", "") for progress in finished)]
+    if unknown := next(filter(None, causes), ""):
+        tqdm.write(f"{plan.name!r} is never reused, as it uses {unknown}.", sys.stderr)
     entries |= {
         "name": plan.name,
         "files": reads.merged([progress.notes["files"] for progress in finished]),
-        "unknown": plan.unknown or ("the network" if network else ""),
+        "unknown": unknown,
     }
     folder = record.save(store / f"{record.slug(plan.name)}.{plan.key}", entries, tensors)
     for ticket in tickets:
@@ -155,9 +164,6 @@ def _finish(tickets: list[_Ticket], store: Path) -> Path:
 def carry_out(plans: list[Plan[Any]], store: Path, settings: Settings) -> dict[Plan[Any], Path]:
     """Make each plan's run in `store`, carrying on from any checkpoints there."""
     tickets, folders = {plan: _tickets(plan, store, settings.device) for plan in plans}, {}
-    for plan in plans:
-        if plan.unknown:
-            print(f"{plan.name!r} is never reused, as it uses {plan.unknown}.", file=sys.stderr)
     for ticket in _work_through([each for own in tickets.values() for each in own], settings):
         siblings = tickets[ticket.plan]
         if ticket.plan not in folders and all(each.progress.done for each in siblings):

@@ -8,7 +8,9 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import safetensors.numpy
 import torch
 
 from narith import Study
@@ -113,3 +115,20 @@ def test_what_cannot_be_known_is_computed_afresh_or_refused(folder, monkeypatch,
     assert "never reused, as it uses os.environ" in capsys.readouterr().err
     with pytest.raises(NarithError, match=r"uses os\.environ"):
         Store(folder / "runs", None).studies([study])
+
+
+@pytest.mark.parametrize("name", ["whole path", "computed path", "open archive"])
+def test_a_file_that_c_code_reads_is_never_stale(folder, name):
+    for value in 1, 2:
+        safetensors.numpy.save_file({"w": np.array([value])}, "data/w.safetensors")
+        np.savez("data/w.npz", w=[value])
+        stem, archive = "w", np.load("data/w.npz")
+        trial = {
+            "whole path": lambda: safetensors.numpy.load_file("data/w.safetensors"),
+            "computed path": lambda s=stem: safetensors.numpy.load_file(f"data/{s}.safetensors"),
+            "open archive": lambda a=archive: {"w": a["w"]},
+        }[name]
+        store = Store(None, folder / "runs")
+        for _ in range(2):
+            assert store.studies([Study("", trial, [{}])])[0]["w"].item() == value
+        assert len(store.trained) == (2 if name == "computed path" else 1)
