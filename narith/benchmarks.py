@@ -11,7 +11,7 @@ from torch import nn
 
 from narith.discovery.levenberg import FlatModel
 from narith.discovery.replays import replay_solve
-from narith.errors import require_choice
+from narith.errors import NarithError, require_choice
 from narith.experiments import fits
 from narith.experiments.recovery import replay, solve_seed
 from narith.lab import plots
@@ -176,6 +176,9 @@ def single_module(
 def compare(lab: Lab, units: Units, operation: str, **options: Any) -> pd.DataFrame:
     """`single_module` for these units and for ours, with the table and figure of both."""
     require_choice("operation", operation, WORDS)
+    for name, unit in units.items():
+        if BUILT_IN[operation].get(name, unit) is not unit:
+            raise NarithError(f"{name} is one of our units. Give yours another name.")
     ours = {name: unit for name, unit in BUILT_IN[operation].items() if name not in units}
     seeds = single_module(lab, {**units, **ours}, operation, **options)
     name = f"single_module_{WORDS[operation]}"

@@ -117,8 +117,8 @@ class Project:
                 for p in self.notebooks.glob(f"[0-9][0-9]_*.{kind}")
             }
         )
-        short = {name[3:]: name for name in names}
-        stems = [Path(name).stem for name in wanted]
+        short, numbered = {name[3:]: name for name in names}, {name[:2]: name for name in names}
+        stems = [numbered.get(name, Path(name).stem) for name in wanted]
         for stem in stems:
             if stem not in names:
                 require_choice("notebook", stem, names if stem[:1].isdigit() else short)

@@ -49,14 +49,18 @@ def read_claims(path: Path) -> pd.DataFrame:
 
 
 def as_text(frame: pd.DataFrame) -> pd.DataFrame:
-    """Three significant digits, which every processor agrees on; a named index as columns."""
+    """Three significant digits, which every processor agrees on; the rows' labels as columns."""
 
     def cell(value: Any) -> str:
         if isinstance(value, float):
             return "-" if pd.isna(value) else f"{value:.3g}"
         return f"{value:,}" if type(value) is int else str(value)
 
-    return frame.reset_index(drop=not any(frame.index.names)).astype(object).map(cell)
+    frame = pd.DataFrame(frame)  # a Series too
+    if isinstance(frame.columns, pd.MultiIndex):
+        frame = frame.set_axis([" ".join(map(str, name)) for name in frame.columns], axis=1)
+    numbered = not any(frame.index.names) and frame.index.dtype.kind == "i"
+    return frame.reset_index(drop=numbered).astype(object).map(cell)
 
 
 def _images(figure: Figure) -> dict[str, bytes]:

@@ -41,6 +41,11 @@ def test_a_plain_script_gets_a_table_and_a_path(lab, capsys):
     assert (lab.root / "out/mine/errors.tex").read_text().startswith(r"\begin{tabular}{lr}")
 
 
+def test_a_table_keeps_the_labels_of_its_rows(lab):
+    lab.table("named", pd.Series({"NAU": 1, "NMU": 2}, name="MSE"))
+    assert (lab.out / "mine/named.csv").read_text() == "index,MSE\nNAU,1\nNMU,2\n"
+
+
 def test_any_module_can_be_tested_and_is_left_as_it_was(lab):
     ntm = pretrained("copy", "ntm-ff").train()
     assert lab.test(ntm, Copy((150, 150)), count=5, rows=256)["wrong bits"].max() < 9
