@@ -8,11 +8,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from narith.errors import NarithError, require_choice, require_positive
 from narith.optimisers import OPTIMISERS
-from narith.tasks import SequenceTask, Task, tensors
+from narith.tasks import Batch, SequenceTask, Task, tensors
 
 Schedule = tuple[int, float, float]  # a step's number, its learning rate and the penalty's strength
 SIDE_BY_SIDE = 100  # the most seeds of one task that share their batches
@@ -62,6 +62,7 @@ class Recipe:
     keep: str = "best"  # the checkpoint that is best on validation, or the "last"
     rewind: float = math.inf  # go back to the kept weights if the score + 1 grows by this factor
     stop_below: float = 0.0  # stop once each seed's first validation cost has been under this
+    indices: tuple[bool, ...] = (False, False)  # whether x and y stay integers; found by trial
 
     def __post_init__(self) -> None:
         if isinstance(self.model, nn.Module):
@@ -102,6 +103,17 @@ class Recipe:
             if any(map(nn.parameter.is_lazy, model.parameters())):  # sized by their first input
                 model(tensors(self.task.probe(2))[0])
             return model
+
+    def tensors(
+        self, batch: Batch, dtype: torch.dtype, device: str = "cpu"
+    ) -> tuple[Tensor, Tensor]:
+        if not any(self.indices):
+            return tensors(batch, dtype, device)
+        x, y = (
+            torch.from_numpy(np.array(part)).to(device, torch.long if is_index else dtype)
+            for part, is_index in zip(batch, self.indices, strict=True)
+        )
+        return x, y
 
     def schedule(self, t: int) -> Schedule:
         """For the step after `t` others."""

@@ -5,6 +5,7 @@ right only if the module is a function of its weights, its input and torch's ran
 """
 
 import random
+import warnings
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from narith.engine.stacked import Stacked
 from narith.identity.fingerprint import Fingerprint
 from narith.models.flat import bounds_of, flatten, weights_of
 from narith.recipe import Recipe, seeded
-from narith.tasks import Batch, SequenceTask, tensors
+from narith.tasks import Batch, SequenceTask
 
 HOOKS = ["_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"]
 TENSOR_HOOKS = ["_backward_hooks", "_post_accumulate_grad_hooks"]
@@ -127,8 +128,10 @@ def _same_gradient(recipe: Recipe, batch: Batch, recurrent: bool) -> bool:
         return _close(fast_cost, cost) and _close(plain.flat_gradient(), gradient)
     stacked, theta = Stacked(recipe, seeds), flatten(plain.model)[None]
     with seeded(0):
-        x, y = tensors(batch, plain.dtype)
-        fast_gradient, fast_cost = stacked.gradient(theta, stacked.variant, x, y, x.new_ones(()))
+        x, y = recipe.tensors(batch, plain.dtype)
+        fast_gradient, fast_cost = stacked.gradient(
+            theta, stacked.variant, x, y, theta.new_ones(())
+        )
     stacked.validate(recipe.task, recipe.task.held_out())
     return _close(fast_cost[0], cost) and _close(fast_gradient[0], gradient)
 
@@ -140,13 +143,20 @@ def is_recurrent(recipe: Recipe) -> bool:
     )
 
 
-@seeded(0)
 def obstacle(recipe: Recipe) -> str:
     """Why the recipe needs plain autograd; empty if it does not."""
+    with seeded(0), warnings.catch_warnings(action="ignore"):
+        warnings.filterwarnings("error", "There is a performance drop")  # where `vmap` would loop
+        return _obstacle(recipe)
+
+
+def _obstacle(recipe: Recipe) -> str:
     model, recurrent = recipe.build(recipe.first_seed), is_recurrent(recipe)
     again = recipe.build(recipe.first_seed)
     if {*model.modules(), *model.parameters()} & {*again.modules(), *again.parameters()}:
         return "it holds a module or a weight that was made outside it"
+    if recurrent and not isinstance(model.start(2), tuple | list):  # type: ignore[operator]
+        return "its state is not a tuple of tensors"
     if _has_hooks(model):
         return "it has hooks"
     if {w.dtype for w in weights_of(model).values()} not in ({torch.float32}, {torch.float64}):
@@ -161,4 +171,4 @@ def obstacle(recipe: Recipe) -> str:
         batch = recipe.task.probe(2 if recurrent else recipe.batch)
         return "" if _same_gradient(recipe, batch, recurrent) else "torch.func gives other numbers"
     except Exception as error:  # a fault of the module's own comes out again in plain training
-        return f"torch.func cannot run it ({str(error).splitlines()[0][:80]})"
+        return f"torch.func cannot run it, or not quickly ({repr(error)[:90]})"

@@ -53,6 +53,12 @@ class Job:
         kind = Stacked if self.stacked else Plain
         return kind(self.recipe.open(), self.seeds, self.device, self.dtype)
 
+    def can_pause(self) -> bool:
+        """After one step, as a forecast."""
+        training = _Training(replace(self, compiled=False, device="cpu"), Progress())
+        training.check(training.train_until(1))
+        return training.can_pause()
+
     def __call__(self, progress: Progress, seconds: float) -> Progress:
         """Train on for about `seconds`, or to the end if no checkpoint could hold the state."""
         if self.compiled and "not compiled" not in progress.notes:

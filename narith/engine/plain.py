@@ -15,10 +15,10 @@ from narith.engine.objective import Objective, has_bfloat16
 from narith.engine.progress import Tensors, group, under
 from narith.errors import NarithError
 from narith.identity.parcels import Parcel
-from narith.models.flat import bounds_of, dtype_of, weights_of
+from narith.models.flat import bounds_of, cast, dtype_of, weights_of
 from narith.optimisers import OPTIMISERS
 from narith.recipe import Recipe, Schedule
-from narith.tasks import Batch, Task, tensors
+from narith.tasks import Batch, Task
 
 
 class Plain:
@@ -30,7 +30,7 @@ class Plain:
         dtype: torch.dtype | None = None,
     ) -> None:
         self.recipe, self.device, (self.seed,) = recipe, device, seeds
-        self.model = recipe.build(self.seed).to(device, dtype)
+        self.model = cast(recipe.build(self.seed), dtype).to(device)
         self.objective, self.dtype = Objective(recipe, self.model), dtype_of(self.model)
         self.half = recipe.bfloat16 and not dtype and device == "cpu" and has_bfloat16()
         self.fast: Unrolled | None = None
@@ -59,7 +59,7 @@ class Plain:
         """Where each seed has a task of its own, this one's part of the batch."""
         if (variants := self.recipe.task.variants) > 1:
             batch = batch[0][self.seed % variants], batch[1][self.seed % variants]
-        return tensors(batch, self.dtype, self.device)
+        return self.recipe.tensors(batch, self.dtype, self.device)
 
     def output(self, model: nn.Module, x: Tensor) -> Tensor:
         if self.half:

@@ -20,7 +20,7 @@ from narith.engine.progress import Tensors, group, under
 from narith.models.flat import bounds_of, dtype_of, flatten, unflatten, weights_of
 from narith.optimisers import OPTIMISERS
 from narith.recipe import Recipe, Schedule
-from narith.tasks import Batch, Task, tensors
+from narith.tasks import Batch, Task
 
 StepForShapes = Callable[..., TensorFunction]
 
@@ -149,7 +149,7 @@ class Stacked:
         before = self.state._replace(total=torch.zeros_like(self.state.total))
         flat: Sequence[Tensor] = before.flat()
         for schedule, batch in zip(before.theta.new_tensor(schedules), batches, strict=True):
-            x, y = tensors(batch, self.dtype, self.device)
+            x, y = self.recipe.tensors(batch, self.dtype, self.device)
             flat = self.step_for(len(self.seeds), x.shape, y.shape)(
                 schedule, self.variant, x, y, *flat
             )
@@ -166,7 +166,7 @@ class Stacked:
 
         costs = {}
         for name, batches in held_out.items():
-            pairs = (tensors(batch, self.dtype, self.device) for batch in batches)
+            pairs = (self.recipe.tensors(batch, self.dtype, self.device) for batch in batches)
             each = [self.each_seed(cost, self.state.theta, self.variant, x, y) for x, y in pairs]
             costs[name] = torch.stack(each).mean(0).cpu()
         return costs

@@ -26,6 +26,13 @@ def dtype_of(model: nn.Module) -> torch.dtype:
     return first.dtype.to_real()
 
 
+def cast(model: nn.Module, dtype: torch.dtype | None) -> nn.Module:
+    """To float32 or float64. `model.to(dtype)` would drop a complex weight's imaginary part."""
+    if dtype is None:
+        return model
+    return model.double() if dtype == torch.float64 else model.float()
+
+
 def flatten(model: nn.Module) -> Tensor:
     return torch.cat([value.detach().flatten() for value in weights_of(model).values()])
 

@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from narith.errors import NarithError, require_positive
 from narith.files import write
@@ -34,6 +34,15 @@ def _without_denormals() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
+def _measures(task: SequenceTask, output: Tensor, y: Tensor) -> dict[str, Tensor]:
+    try:
+        return task.measure(output, y)
+    except (RuntimeError, IndexError):
+        if not torch.equal(y, y.round()):
+            raise
+        return task.measure(output, y.long())  # class labels
+
+
 @torch.no_grad()
 @_without_denormals()
 def measure(
@@ -54,7 +63,7 @@ def measure(
         if rows:
             model.rows = rows  # type: ignore[assignment]
         with seeded(0):
-            results.append([task.measure(in_precision_of(x, model), y) for x, y in batches])
+            results.append([_measures(task, in_precision_of(x, model), y) for x, y in batches])
     return {
         name: np.stack([torch.cat([batch[name].float() for batch in each]) for each in results])
         for name in results[0][0]
@@ -97,7 +106,7 @@ def test(
     if not store.own:
         raise NarithError(f"The test on {task} is missing or stale: {path}. {store.remedy}")
     recorded, read = reads.watched(measure, run.models, task, count, rows)
-    if not read.network:
+    if not read.blind_spot(identity.suffixes):
         narrow = {name: _narrow(values) for name, values in recorded.items()}
         metadata = {"files": json.dumps(read.files)} if read.files else None
         write(store.own / name, safetensors.numpy.save(narrow, metadata))

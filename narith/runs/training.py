@@ -5,8 +5,10 @@ import sys
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,11 +19,12 @@ from torch import Tensor, nn
 from narith.engine import eligibility, snapshots
 from narith.engine.loop import Job
 from narith.engine.objective import has_bfloat16
+from narith.engine.plain import Plain
 from narith.engine.progress import Progress, Tensors, group, under
 from narith.errors import NarithError
 from narith.identity.fingerprint import Fingerprint
 from narith.identity.parcels import Parcel
-from narith.models.flat import weights_of
+from narith.models.flat import cast, weights_of
 from narith.recipe import Recipe, seeded
 from narith.runs import format1, probes
 from narith.runs.plans import Piece, Plan
@@ -90,8 +93,25 @@ def _numbers_in(model: nn.Module) -> str:
     return Fingerprint([each for each in held if isinstance(each, Tensor | np.ndarray)]).digest
 
 
+@seeded(0)
+@torch.no_grad()
+def _with_indices(recipe: Recipe) -> Recipe:
+    """Whole numbers become floats, unless the model or the cost needs them as indices."""
+    parcel = Parcel(recipe, recipe.name)
+    batch = parcel.open().task.probe(recipe.batch)
+    whole = [(False, True) if np.asarray(part).dtype.kind in "iub" else (False,) for part in batch]
+    for indices in product(*whole) if max(map(len, whole)) > 1 else ():
+        trial = dataclasses.replace(parcel.open(), indices=indices)
+        with suppress(RuntimeError, IndexError, TypeError):
+            learner = Plain(trial, [recipe.first_seed])
+            learner.objective(*learner.tensors(batch), 0)
+            return dataclasses.replace(recipe, indices=indices)
+    return recipe
+
+
 class Training(Plan["RecipeRun"]):
     def __init__(self, recipe: Recipe) -> None:
+        recipe = _with_indices(recipe)
         self.recipe, self.parcel = recipe, Parcel(recipe, recipe.name)
         self.factory = Fingerprint(recipe.model).digest
         identity = [recipe.model, _chosen(recipe)]
@@ -100,7 +120,8 @@ class Training(Plan["RecipeRun"]):
     @cached_property
     def summary(self) -> dict[str, Any]:
         recipe = self.parcel.open()
-        return probes.readable({"class": "Recipe", "model": recipe.build(0), **_settings(recipe)})
+        settings = {name: v for name, v in _settings(recipe).items() if name != "indices"}
+        return probes.readable({"class": "Recipe", "model": recipe.build(0), **settings})
 
     @cached_property
     def built(self) -> Fingerprint:
@@ -137,7 +158,8 @@ class Training(Plan["RecipeRun"]):
             self.unknown = self.unknown or "something that differs each time it runs"
         self.jobs, obstacle = jobs(self.parcel, device)
         if obstacle:
-            print(f"{self.name!r} trains by plain autograd: {obstacle}.", file=sys.stderr)
+            limit = "" if self.jobs[0].can_pause() else " A seed that is stopped must start again."
+            print(f"{self.name!r} trains by plain autograd: {obstacle}.{limit}", file=sys.stderr)
         seconds = _estimate(self.jobs[0])
         return [
             Piece(
@@ -207,11 +229,16 @@ def _with_recipe(run: Run, recipe: Recipe) -> "RecipeRun":
 
 
 def in_precision_of(x: Tensor, model: nn.Module) -> Tensor:
-    """The model's output in the precision of `x`, unless it has float32 written into it."""
-    try:
-        return model.to(x.dtype)(x.clone())
-    except RuntimeError:
-        return model.float()(x.float()).to(x.dtype)
+    """The model's output in the precision of `x`, unless it needs float32, or indices."""
+    ways = [(x.dtype, x.dtype), (torch.float32, torch.float32)]
+    ways += [(x.dtype, torch.long), (torch.float32, torch.long)] * torch.equal(x, x.round())
+    errors = []
+    for precision, inputs in ways:
+        try:
+            return cast(model, precision)(x.to(inputs, copy=True)).to(x.dtype)
+        except (RuntimeError, IndexError) as error:
+            errors.append(error)
+    raise errors[0]
 
 
 @dataclass

@@ -27,6 +27,8 @@ def blank(*shape: int) -> Array:
 
 
 def draw(rng: Generator, sizes: Range) -> int:
+    if not isinstance(sizes, tuple | list):
+        raise NarithError(f"Sizes are a range (low, high), such as ({sizes}, {sizes}).")
     if not 1 <= sizes[0] <= sizes[1]:
         raise NarithError(f"Sizes must run from low to high, starting at 1 or more, not {sizes}.")
     return int(rng.integers(*sizes, endpoint=True))

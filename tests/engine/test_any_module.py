@@ -224,6 +224,14 @@ class Growing(Rnn):
         return (self.first.repeat(batch, 1),)
 
 
+class Complex(Base):
+    def setup(self):
+        self.z = nn.Parameter(torch.randn(2, dtype=torch.complex64))
+
+    def forward(self, x):
+        return super().forward((x * self.z).abs())
+
+
 def stack(*layers):
     return lambda: nn.Sequential(*(make() for make in layers), nn.Linear(2, 1))
 
@@ -239,9 +247,10 @@ MODULES = {
     "buffer": (Mean, Fixed(), "state"),
     "helper object": (Helper, Fixed(), "out of torch"),
     "own generator": (OwnNoise, Fixed(), "state"),
-    "batch norm": (stack(lambda: nn.BatchNorm1d(2, momentum=None)), Fixed(), "buffers"),
+    "batch norm": (stack(lambda: nn.BatchNorm1d(2, momentum=None)), Fixed(), "tensor's value"),
     "spectral norm": (stack(lambda: spectral_norm(nn.Linear(2, 2))), Fixed(), "buffers"),
     "late clamp": (LateClamp, Fixed(), "own weights"),
+    "complex": (Complex, Fixed(), "float32"),
     "hook": (Hooked, Fixed(), "hooks"),
     "random mask": (Masked, Fixed(), "seeds differ"),
     "alias": (Aliased, Fixed(), "differ"),
@@ -258,7 +267,7 @@ MODULES = {
 def plain_loop(recipe, seed):
     recipe = Parcel(recipe).open()
     model = recipe.build(seed)
-    dtype = next(model.parameters()).dtype
+    dtype = next(model.parameters()).real.dtype
     optimiser = torch.optim.Adam(model.parameters(), recipe.lr)
     for t in range(STEPS):
         x, y = (torch.tensor(a, dtype=dtype) for a in recipe.task.sample(None, 8, t / STEPS))
@@ -289,13 +298,30 @@ def test_it_trains_as_a_plain_loop_does(train, capsys, model, task, why):
     assert [why in line for line in said] == ([True] if why else [])
     assert run.record["hardware"]["compiled"] == (not why)
     for seed, trained in zip(SEEDS, run.models(), strict=True):
-        x = torch.tensor(task.sample(None, 8)[0], dtype=next(trained.parameters()).dtype)
+        x = torch.tensor(task.sample(None, 8)[0], dtype=next(trained.parameters()).real.dtype)
         torch.testing.assert_close(trained(x), plain_loop(recipe, seed)(x), rtol=1e-3, atol=1e-4)
-    assert np.isfinite(run.predict(task.sample(None, 8)[0])).all()
+    np.testing.assert_allclose(run.predict(x)[-1], run.model(-1)(x).detach(), 1e-4, 1e-5)
 
 
-def test_state_outside_the_module_trains_rightly_and_is_not_passed_off_as_stored(train):
+class Tokens(Task):
+    def sample(self, rng, batch):
+        x = rng.integers(4, size=batch)
+        return x, 3 - x
+
+    def cost(self, output, y):
+        return nn.functional.cross_entropy(output, y, reduction="none")
+
+
+@pytest.mark.parametrize("seeds", [1, 4])
+def test_tokens_and_class_labels_stay_integers(in_process, tmp_path, seeds):
+    recipe = Recipe("tokens", lambda: nn.Embedding(4, 4), Tokens(), 40, seeds, lr=0.3, checks=2)
+    (run,) = Store(None, tmp_path).runs([recipe])
+    assert run.predict(np.arange(4)).argmax(-1).tolist() == [[3, 2, 1, 0]] * seeds
+
+
+def test_state_outside_the_module_trains_rightly_and_is_not_passed_off_as_stored(train, capsys):
     recipe, run = train(GlobalCounter, Fixed())
+    assert "A seed that is stopped must start again." in capsys.readouterr().err
     expected = plain_loop(recipe, SEEDS[0]).b.weight
     torch.testing.assert_close(run.weights["b.weight"][0], expected, rtol=1e-3, atol=1e-4)
     assert CALLS == [0]
