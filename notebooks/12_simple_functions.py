@@ -252,8 +252,8 @@ for f, each in study.table.groupby("function", sort=False):
 lab.table("discovered", pd.DataFrame(rows))
 
 # %% [markdown]
-# Five formulas are exact. The logarithm has none, but the search finds the limit mentioned above: powers
-# very near 0, with large coefficients.
+# All six formulas are exact. For the logarithm that is no contest, as the search has a unit for it and
+# the thesis's models have none.
 #
 # ## Verdicts
 #

@@ -22,8 +22,18 @@ import pandas as pd
 import sympy
 from torch import nn
 
-from narith import NAU, NMU, Lab, Recipe
-from narith.discovery import damped_step, description, free_cost
+from narith import NAU, NMU, EquationRegressor, Lab, Recipe
+from narith.discovery import (
+    Data,
+    Factor,
+    Law,
+    Problem,
+    damped_step,
+    description,
+    free_cost,
+    rounded,
+    snap,
+)
 from narith.experiments import recovery
 from narith.lab import plots, show_source
 from narith.tasks import Function
@@ -120,6 +130,67 @@ lab.figure("solved_weights", plots.layers(recovery.models(ours, model)[0]))
 formulas = recovery.formulas(ours, model)
 exact = np.array([y == x**2 for y in formulas])
 lab.table("formulas", recovery.tally(formulas))
+
+# %% [markdown]
+# ## From a table to a formula, step by step
+#
+# `solve` is given the stack. `EquationRegressor` must choose it too, and does so with the same two tools. We follow
+# it by hand on 40 noisy rows of $y = 3.7\,x\,e^{-0.41x}$.
+#
+# **1. Start from one term**, $c\,x^w$, and fit $c$ and $w$.
+
+# %%
+inputs = np.linspace(0.25, 10, 40)[:, None]
+measured = 3.7 * inputs * np.exp(-0.41 * inputs) + np.random.default_rng(0).normal(0, 0.05, (40, 1))
+data = Data(inputs, measured)
+
+
+def fit(law):
+    free = law.free(columns=np.array([True]))
+    return Problem(law.stack, data).fit(law.theta()[None], free[None], steps=100)
+
+
+def describe(name, stack, estimate):
+    law = Law.of(estimate.theta[0], stack)
+    formula, nats = rounded(law.symbolic([x]), 3), description(estimate, data.n)[0]
+    print(f"{name}: {formula}, in {nats:.0f} nats, of which {estimate.nats[0]:.0f} are misfit")
+    return law
+
+
+start = Law.power(np.array([0.0]))
+one_term = describe("one term", start.stack, fit(start))
+
+# %% [markdown]
+# **2. Grow.** A power cannot rise and then fall, so the residuals have a shape. The search ranks hundreds of
+# possible additions by how well they match that shape, and fits the best. Here are two: a bracket and an
+# exponential factor. Each starts out close to 1.
+
+# %%
+grown = {
+    "bracket": one_term.with_bracket(np.array([2.0]), p=-1, a=0.01),
+    "exponential": one_term.times(Factor("exp", W=np.ones((1, 1)), a=np.array([-0.01])), 1),
+}
+estimates = {name: fit(law) for name, law in grown.items()}
+for name, law in grown.items():
+    describe(name, law.stack, estimates[name])
+
+# %% [markdown]
+# **3. Snap.** Both describe the data far more briefly than one term did. Now each weight is tried at the simple
+# numbers near it, and stays there if that saves more nats than the fit loses.
+
+# %%
+for name, law in grown.items():
+    describe(name, law.stack, snap(Problem(law.stack, data), estimates[name]))
+
+# %% [markdown]
+# **4. Choose, and judge.** The shortest description wins, and growth stops when no addition shortens it.
+# The exponential leads by 38 nats, so the bracket is no rival. The estimator does all this, and also checks
+# that the residuals are noise and that the inner rows predict the outer ones.
+
+# %%
+regressor = EquationRegressor().fit(inputs, measured[:, 0])
+print(rounded(regressor.sympy(), 3))
+print(regressor.verdict_)
 
 # %% [markdown]
 # ## Verdicts

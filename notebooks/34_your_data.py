@@ -3,7 +3,7 @@
 #
 # *Run time: a few seconds. The search runs afresh each time.*
 #
-# First Kepler's third law, from nine rows. Then your file: set the parameters below, or run
+# First Kepler's third law, from nine rows, and the vapour pressure of mercury. Then your file: set the parameters below, or run
 #
 # ```sh
 # papermill notebooks/34_your_data.ipynb mine.ipynb -p file /path/to/mine.csv -p target "period (s)"
@@ -15,54 +15,23 @@
 budget = "full"  # full | quick: quick trains briefly and judges no claim
 retrain = False  # ignore the stored runs
 out = "out"  # where figures and tables go, from the project's root
-file = ""  # text with commas, semicolons or tabs; beside this notebook, or from the project's root
+file = ""  # text with commas, semicolons, tabs or spaces; beside this notebook, or from the project's root
 target = ""  # the column to explain
 inputs = []  # the columns to explain it by; by default, all the others that hold numbers
+sigma = ""  # the column that holds the target's standard errors, if there is one
+seed = 0  # 0 to 1000000: of the search
 
 # %%
-import numpy as np
-
 from narith import Lab
-from narith.discovery import summary, tables
-from narith.lab import plots
+from narith.discovery import draw, fit_table, read_table, report
 
 lab = Lab("34_your_data", globals())
 
 
-def discover(name, path, target, inputs=()):
-    table = tables.choose(tables.read(path, target), target, inputs)
-    model = summary.fit(table)
-    print(summary.text(table, model))
-
-    y, predicted = table.y.to_numpy(), model.predict(table.X)
-    y, predicted = y[:: len(y) // 1000 + 1], predicted[:: len(y) // 1000 + 1]
-    wide = y.min() > 0 and y.max() > 100 * y.min()  # then relative errors are the ones to see
-    fig, ((fit, residuals, front),) = plots.panels(1, 3, (3.1, 2.8))
-    fit.plot([y.min(), y.max()], [y.min(), y.max()], color=plots.GREY, linewidth=1)
-    fit.plot(y, predicted, ".")
-    fit.set(
-        title="fit",
-        xscale="log" if wide else "linear",
-        yscale="log" if wide else "linear",
-        ylabel="formula",
-    )
-    residuals.axhline(0, color=plots.GREY, linewidth=1)
-    residuals.plot(y, 100 * (predicted / y - 1) if wide else predicted - y, ".")
-    residuals.set(
-        title="residuals", xscale=fit.get_xscale(), ylabel="error, %" if wide else "error"
-    )
-    for ax in fit, residuals:
-        ax.set_xlabel(target, parse_math=False)
-    for errors in "train RMSE", "held-out RMSE":
-        front.semilogy(
-            model.front_["size"],
-            np.maximum(model.front_[errors], 1e-16 * abs(y).max() + 1e-300),
-            "o-",
-            label=errors,
-        )
-    front.set(title="error against size", xlabel="nodes in the formula")
-    front.legend()
-    lab.figure(name, fig)
+def discover(name, table, seed=0):
+    model = fit_table(table, seed)
+    print(report(table, model))
+    lab.figure(name, draw(table, model))
     return model
 
 
@@ -73,34 +42,53 @@ def discover(name, path, target, inputs=()):
 # $10^{24}$ kg, diameter in km, and period in days. We do not say which of them matter.
 
 # %%
-kepler = discover("kepler", lab.project.notebooks / "tables/planets.csv", "period")
+kepler = discover("kepler", read_table(lab.project.notebooks / "tables/planets.csv", "period"))
 
 # %% [markdown]
-# The exponent is exactly $3/2$ because the data allow it, and the constant is left as measured because
-# they allow nothing simpler. The last panel is the **front**: the best formula of each size, as long as a
-# larger one describes the data more briefly. Here there is only the constant to beat.
+# The exponent is rounded to $3/2$ because the data allow it, and the report shows what was measured. The constant is
+# left as measured, with its standard error, because they allow nothing simpler.
 #
 # The same search is a scikit-learn estimator, `narith.EquationRegressor`.
 
 # %%
 print(kepler.latex())
-print(kepler.front_[["size", "formula"]].to_string(index=False))
 
 # %% [markdown]
+# ## The vapour pressure of mercury
+#
+# These are 19 pressures in mm of mercury, at temperatures in kelvin, from the CRC Handbook of Chemistry and Physics (1973)
+# as R's `pressure` data set gives them. The Clausius-Clapeyron equation predicts $p = A\,e^{-L/RT}$, if
+# the latent heat $L$ is constant.
+
+# %%
+mercury = discover("mercury", read_table(lab.project.notebooks / "tables/mercury.csv", "p"))
+
+# %% [markdown]
+# The search finds the exponential, and the data are precise enough to show that $L$ is not quite constant: the
+# argument is near $1/T$, with a correction. They cannot tell which correction, so the verdict lists a rival and does not
+# claim a law. The two agree to 2% even at 993 K, so either will do for prediction.
+#
 # ## Your file
 #
-# Check three things before you believe a formula: that the verdict says it fits, that the held-out error
-# is as small as the training error, and that the residuals show no shape.
+# The second line of the report is one of four verdicts. `33_discovery_benchmark` measures how far to trust them.
+#
+# | verdict | what to do |
+# |---|---|
+# | Found | Check that the formula makes physical sense: it is only the best of those that were tried |
+# | Several laws fit alike | Measure where the rivals part |
+# | Only an approximation | Use it inside the range that is given, and not beyond |
+# | No law | Look for a missing input, or for less noise |
 
 # %%
 if file:
-    mine = discover("mine", lab.file(file), target, [name for name in inputs or [] if name])
+    table = read_table(lab.file(file), target, [name for name in inputs or [] if name], sigma)
+    mine = discover("mine", table, seed)
 else:
     print("No file was given.")
 
 # %%
 exponents = [power.exp for power in kepler.sympy().args if power.is_Pow]
-lab.assume(file=..., target=..., inputs=...)
+lab.assume(file=..., target=..., inputs=..., sigma=..., seed=...)
 lab.claim(
     "O13",
     "Kepler's exponent is found exactly from nine planets",
@@ -124,11 +112,11 @@ lab.finish()
 #
 # </details>
 #
-# **2.** Give it a table of $\sin x$. What does it say?
+# **2.** Keep only the six hottest rows of the mercury table, and run it as your file. What does it say?
 #
 # <details><summary>Answer</summary>
 #
-# It returns a ratio of polynomials with a small error, and says that no short formula fits, because
-# neighbouring rows have like errors. With enough noise to hide that pattern, it cannot tell.
+# It finds $p = A\,e^{-7159/T}$, with no correction. Over 100 K the latent heat hardly changes, so the simpler
+# law is enough. Times $R$, that is 59.5 kJ/mol.
 #
 # </details>

@@ -108,14 +108,22 @@ def init(args: argparse.Namespace) -> None:
 
 
 def discover(args: argparse.Namespace) -> None:
-    from narith.discovery import tables
+    from narith.discovery import read_table
 
-    table = tables.choose(tables.read(args.file, args.target), args.target, args.inputs)
+    table = read_table(args.file, args.target, args.inputs, args.sigma)
+    if args.plot:
+        require_choice("kind of picture", args.plot.suffix.lower(), [".png", ".pdf", ".svg"])
+        if not args.plot.parent.is_dir():
+            raise NarithError(f"There is no folder {args.plot.parent} for the picture.")
 
     from narith.discovery import summary
 
-    model = summary.fit(table)
-    print(json.dumps(summary.as_json(table, model)) if args.json else summary.text(table, model))
+    model = summary.fit_table(table, args.seed)
+    print(json.dumps(summary.as_json(table, model)) if args.json else summary.report(table, model))
+    if args.plot:
+        from narith.discovery import draw
+
+        draw(table, model).savefig(args.plot, dpi=150)
 
 
 def bench(args: argparse.Namespace) -> None:
@@ -188,11 +196,14 @@ def parser() -> argparse.ArgumentParser:
         "dir", type=Path, metavar="DIR"
     )
     add = command(discover, "find a formula for one column of a table").add_argument
-    add("file", type=Path, metavar="FILE", help="text with commas, semicolons or tabs")
+    add("file", type=Path, metavar="FILE", help="text with commas, semicolons, tabs or spaces")
     add("--target", required=True, metavar="COLUMN", help="the column to explain")
     add(
         "--inputs", nargs="+", default=[], metavar="COLUMN", help="default: all others with numbers"
     )
+    add("--sigma", default="", metavar="COLUMN", help="the target's standard errors")
+    add("--seed", type=int, default=0, metavar="N", help="search from other random starts")
+    add("--plot", type=Path, metavar="FILE", help="draw the data, formula and rivals")
     add("--json", action="store_true", help="print JSON")
     add = command(bench, "time training on one core").add_argument
     add(

@@ -1,3 +1,7 @@
+from .drawing import draw as draw
+from .laws import Factor as Factor
+from .laws import Law as Law
+from .levenberg import Data as Data
 from .levenberg import FlatModel as FlatModel
 from .levenberg import Problem as Problem
 from .levenberg import damped_step as damped_step
@@ -9,4 +13,9 @@ from .replays import replay_search as replay_search
 from .replays import replay_solve as replay_solve
 from .snapping import description as description
 from .snapping import free_cost as free_cost
+from .snapping import snap as snap
 from .solving import solve as solve
+from .stack import Stack as Stack
+from .summary import fit_table as fit_table
+from .summary import report as report
+from .tables import read_table as read_table

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,6 +19,9 @@ from torch.func import functional_call, grad, jacrev, vmap
 from narith.errors import NarithError
 from narith.models.flat import bounds_of, owner
 from narith.models.units import NEGLIGIBLE, NPU, RealNPU, Unit
+
+if TYPE_CHECKING:
+    from narith.discovery.stack import Stack
 
 Array = NDArray[Any]
 
@@ -90,8 +93,8 @@ class FlatModel:
         """As (starts, outputs of all rows)."""
         return vmap(self, (0, None))(torch.tensor(theta), torch.tensor(x)).flatten(1).numpy()
 
-    def jacobian(self, theta: Array, x: Array, outputs: int) -> tuple[Array, Array]:
-        """The outputs, and their derivatives as (starts, outputs of all rows, weights)."""
+    def jacobian(self, theta: Array, x: Array, outputs: int, columns: Array) -> tuple[Array, Array]:
+        """The outputs, and their derivatives as (starts, outputs of all rows, chosen weights)."""
 
         def one_row(theta: Tensor, row: Tensor) -> tuple[Tensor, Tensor]:
             f = self(theta, row[None]).flatten()
@@ -101,14 +104,18 @@ class FlatModel:
         J, f = vmap(vmap(derivative, (None, 0)), (0, None))(
             torch.from_numpy(theta), torch.from_numpy(x)
         )
-        return f.flatten(1).numpy(), J.flatten(1, -2).numpy()
+        J = J.flatten(1, -2).numpy()
+        return f.flatten(1).numpy(), J if columns.all() else J.compress(columns, -1)
 
 
 class Data:
-    """Rows of (x, y), and how an error is measured: as it is below `knee`, relatively above it."""
+    """Rows of (x, y), and how an error is measured: as it is below `knee`, relatively above it.
 
-    def __init__(self, x: Array, y: Array, knee: float = math.inf) -> None:
-        self.x, self.y, self.knee = x, y.ravel(), knee
+    With no knee, it is measured in units of `bars`, each row's error bar.
+    """
+
+    def __init__(self, x: Array, y: Array, knee: float = math.inf, bars: Any = 1.0) -> None:
+        self.x, self.y, self.knee, self.bars = x, y.ravel(), knee, bars
         self.outputs, self.n = y.size // len(y), y.size
         self.target, slope = self.warp(self.y)
         self.unit = float(np.quantile(abs(self.target), 0.9) or abs(self.target).max() or 1)
@@ -118,7 +125,7 @@ class Data:
     def warp(self, f: Array) -> tuple[Array, Any]:
         """Values on the scale where errors are measured, and the slope of that map."""
         if self.knee == math.inf:
-            return f, 1.0
+            return f / self.bars, 1 / self.bars
         u = f / self.knee
         return np.arcsinh(u), 1 / (self.knee * np.sqrt(1 + u * u))
 
@@ -182,16 +189,16 @@ def damped_step(H: Array, g: Array, scale: Array, mu: Array) -> Array:
 
 @dataclass
 class Problem:
-    stack: FlatModel
+    stack: "FlatModel | Stack"
     data: Data
     spend: Callable[[int], None] = lambda entries: None  # told the size of each Jacobian
 
     def linearise(self, theta: Array, columns: Array) -> tuple[Errors, Array]:
         """The errors, and the Jacobian of the weighted residuals against some of the weights."""
-        f, J = self.stack.jacobian(theta, self.data.x, self.data.outputs)
+        f, J = self.stack.jacobian(theta, self.data.x, self.data.outputs, columns)
         self.spend(J.size)
         errors = self.data.judge(f)
-        return errors, (J if columns.all() else J.compress(columns, -1)) * errors.slope[..., None]
+        return errors, J * errors.slope[..., None]
 
     def step(
         self, theta: Array, free: Array, used: Array, errors: Errors, J: Array, damping: Array

@@ -1,6 +1,6 @@
 """Read a formula off a stack of units."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 
 import numpy as np
@@ -51,19 +51,30 @@ def size(expression: sympy.Expr) -> int:
     return sum(1 for _ in sympy.preorder_traversal(expression))
 
 
-def neat(model: nn.Module, symbols: Sequence[sympy.Symbol], positive: Iterable[bool]) -> sympy.Expr:
-    """A stack's formula in the shortest of a few equal forms."""
+def neat(
+    build: Callable[[list[sympy.Expr]], sympy.Expr],
+    symbols: Sequence[sympy.Symbol],
+    positive: Iterable[bool],
+) -> sympy.Expr:
+    """What `build` makes of the symbols, in the shortest of a few equal forms."""
     x = [sympy.Dummy(positive=True) if known else sympy.Dummy(real=True) for known in positive]
-    unknown = [sympy.Dummy() for _ in x]  # or the |x| of sqrt(x^2) would be dropped as well
-    y = formula(model, unknown, positive=True)[0].xreplace(dict(zip(unknown, x, strict=True)))
+    y = build(x)
     floats = y.atoms(sympy.Float)
     measured = any(power.exp.is_Float for power in y.atoms(sympy.Pow))
     forms = [sympy.expand_mul(y, deep=False), y]
-    if not measured:  # sympy would take x^0.73 and x^0.74 for powers of one common factor
+    if not measured and not (
+        floats and y.has(sympy.exp)
+    ):  # sympy would take x^0.73 and x^0.74 for powers of one common factor
         forms += [sympy.together(y), sympy.factor_terms(y)]
         forms += [] if floats else [sympy.factor(y)]
-    y = min(forms, key=lambda form: size(form) + 2 * _divides_by_zero(form))
+    y = min(map(_merged, forms), key=lambda form: size(form) + 2 * _divides_by_zero(form))
     return y.xreplace(dict(zip(x, symbols, strict=True)))
+
+
+def _merged(y: sympy.Expr) -> sympy.Expr:
+    """A measured coefficient takes in the exact one beside it: 0.5 sqrt(2) x is 0.7071 x."""
+    number, rest = y.as_independent(*y.free_symbols, as_Add=False)
+    return number.evalf() * rest if number.has(sympy.Float) else y
 
 
 def rounded(y: sympy.Expr, digits: int) -> sympy.Expr:

@@ -1,5 +1,6 @@
 """Equation discovery as a scikit-learn estimator."""
 
+import time
 from collections.abc import Sequence
 from enum import Enum
 from typing import Any, Self
@@ -7,19 +8,29 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import sympy
+from numpy.random import Generator
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 from sympy.printing.latex import greek_letters_set
 
+from narith.discovery import verdict
+from narith.discovery.constants import measure
 from narith.discovery.laws import Law
-from narith.discovery.levenberg import Array
+from narith.discovery.levenberg import Array, Data
 from narith.discovery.reading import evaluate, neat, rounded, size
-from narith.discovery.search import Search
+from narith.discovery.search import MANY, NEAR, Found, Search
 from narith.discovery.solving import one_quiet_thread
 from narith.errors import NarithError
 
 FEWEST_ROWS, MOST_INPUTS, LONGEST = 5, 40, 60
+FRONT = ["size", "nats", "train RMSE", "held-out RMSE", "formula"]
+FINALISTS = 16  # laws that are refitted to all the rows, to choose among
+
+
+def plainly(value: float) -> str:
+    """To five digits, or in full if it is as large as a timestamp."""
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
 
 
 def _rmse(formula: sympy.Expr, symbols: Sequence[sympy.Symbol], x: Array, y: Array) -> float:
@@ -30,7 +41,9 @@ def _rmse(formula: sympy.Expr, symbols: Sequence[sympy.Symbol], x: Array, y: Arr
 
 def _printed(law: Law, symbols: Sequence[sympy.Symbol], x: Array, y: Array) -> sympy.Expr:
     """The law's formula, with no more digits than the data can tell apart."""
-    full, x, y = neat(law.model(), symbols, np.all(x >= 0, axis=0)), x[:2000], y[:2000]
+    full, x, y = neat(law.symbolic, symbols, np.all(x >= 0, axis=0)), x[:2000], y[:2000]
+    if full.has(sympy.zoo, sympy.nan, sympy.oo, -sympy.oo, sympy.I):
+        return sympy.nan
     for bars in full.atoms(sympy.Abs):  # a root of a square, whose sign the data may never change
         if len(signs := np.unique(np.sign(evaluate(bars.args[0], symbols, x)))) == 1:
             full = full.xreplace({bars: int(signs[0]) * bars.args[0]})
@@ -42,20 +55,41 @@ def _printed(law: Law, symbols: Sequence[sympy.Symbol], x: Array, y: Array) -> s
     return full
 
 
+def _shuffled(
+    X: Array, y: Array, weights: Array, share: float, rng: Generator
+) -> tuple[Array, int]:
+    """An order for the rows, and how many the search may see. Equal inputs stay on one side."""
+    rows = np.flatnonzero(weights)
+    distinct = np.unique(np.column_stack([X, y])[rows], axis=0, return_index=True)[1]
+    if len(distinct) >= FEWEST_ROWS:
+        rows = rows[np.sort(distinct)]  # a copy of a row is no further evidence
+    groups = np.unique(X[rows], axis=0, return_inverse=True)[1].ravel()
+    count = groups.max() + 1
+    held = rng.permutation(count)[groups] < max(int(share * count), 1)
+    if count < 4:  # too few settings of the inputs to do without one
+        held = rng.permutation(len(rows)) < max(int(share * len(rows)), 1)
+    return np.concatenate([rng.permutation(rows[part]) for part in (~held, held)]), sum(~held)
+
+
+def _origin(X: Array) -> Array:
+    """A round number just below each input that lies far from zero, as a year does; else 0."""
+    low, span = X.min(0), np.ptp(X, axis=0)
+    step = 10 ** np.floor(np.log10(span))
+    return np.where((abs(low) > 10 * span) & (span > 0), np.floor(low / step) * step, 0)
+
+
 class EquationRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Finds a short formula of powers, sums and ratios for y, by fitting stacks of units.
+    """Finds a short formula for y by fitting stacks of units, and says whether to believe it.
 
-    The search stops after `evaluations` entries of Jacobians (about 50 million a second), which
-    gives the same result for the same `random_state`; `max_seconds` is only a backstop. It never
-    sees the `held_out` share of the rows. They measure the error, and then join a last refit.
-
-    After `fit`: `found_` says whether a short formula fits and `verdict_` why; `held_out_rmse_` and
-    `held_out_r2_` are its errors; `front_` lists the best formula of each size.
+    The search stops after `evaluations` entries of Jacobians (about 60 million a second), which
+    gives the same result for the same `random_state`; `max_seconds` of CPU is only a backstop. It
+    never sees the `held_out` share of the rows. They measure the error, and then join the rest to
+    choose among the best few laws. docs/discovery.md lists what `fit` leaves.
     """
 
     def __init__(
         self,
-        evaluations: float = 6e8,
+        evaluations: float = 5e8,
         max_seconds: float = 50,
         held_out: float = 0.2,
         random_state: Any = 0,
@@ -64,58 +98,110 @@ class EquationRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.held_out, self.random_state = held_out, random_state
 
     @one_quiet_thread()
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A row's weight is 1 / its standard error squared. Only the ratios of weights matter."""
         if not 0 < self.held_out <= 0.5:
             raise NarithError(f"held_out must be above 0 and at most 0.5, not {self.held_out!r}.")
         labels = [str(c.value if isinstance(c, Enum) else c) for c in getattr(X, "columns", [])]
         X, y = validate_data(
             self, X, y, dtype=float, y_numeric=True, ensure_min_samples=FEWEST_ROWS
         )
+        weights = _check_sample_weight(sample_weight, X, dtype=float, ensure_non_negative=True)
+        if np.count_nonzero(weights) < 2:
+            raise NarithError("At least two rows need a weight above zero.")
         if X.shape[1] > MOST_INPUTS:
             raise NarithError(f"The search takes up to {MOST_INPUTS} inputs, not {X.shape[1]}.")
         if not labels or all(label.isdigit() for label in labels):
             labels = [f"x{i}" for i in range(X.shape[1])]
-        self.symbols_ = symbols = [sympy.Symbol(label) for label in labels]
+        self.symbols_ = [sympy.Symbol(label) for label in labels]
+        self.range_ = pd.DataFrame({"low": X.min(0), "high": X.max(0)}, labels)
 
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        order = rng.permutation(len(y))
-        X, y, cut = X[order], y[order].astype(float), len(y) - max(int(self.held_out * len(y)), 1)
-        search = Search(X[:cut], y[:cut], rng, self.evaluations, self.max_seconds)
-        rows = []
-        for found in search.run():
-            formula = _printed(found.law, symbols, X[:cut], y[:cut])
-            if np.isfinite(train := _rmse(formula, symbols, X[:cut], y[:cut])):
-                held_out = _rmse(formula, symbols, X[cut:], y[cut:])
-                rows.append((size(formula), found.nats, train, held_out, formula, found))
-        table = pd.DataFrame(
-            rows, columns=["size", "nats", "train RMSE", "held-out RMSE", "formula", "found"]
-        )
-        best = table.iloc[0]
-        table = table.sort_values(["size", "nats"]).drop_duplicates("size")
-        self.front_ = (
-            table[table.nats == table.nats.cummin()].drop(columns="found").reset_index(drop=True)
-        )
-
-        self.formula_ = _printed(search.refit(best.found, X, y), symbols, X, y)
-        self.held_out_rmse_ = float(best["held-out RMSE"])
-        constant = _rmse(sympy.Float(y[:cut].mean()), symbols, X[cut:], y[cut:])
-        self.held_out_r2_ = (
-            1 - (self.held_out_rmse_ / constant) ** 2 if np.ptp(y) and constant else 1.0
-        )
-        self.timed_out_ = search.timed_out
-        self.found_, self.verdict_ = self._judge(search, best.found, y)
+        order, seen = _shuffled(X, y, weights, self.held_out, rng)
+        X, y, bars = X[order], y[order].astype(float), weights[order] ** -0.5
+        searches, deadline = {}, time.process_time() + self.max_seconds
+        for origin in dict.fromkeys([(0.0,) * len(labels), tuple(_origin(X))]):
+            rows, seconds = Data(X - origin, y, bars=bars), deadline - time.process_time()
+            searches[origin] = Search(rows, seen, rng, self.evaluations, seconds)
+        origin = min(searches, key=lambda origin: searches[origin].run()[0].nats)
+        self.timed_out_ = any(search.timed_out for search in searches.values())
+        self._report(searches[origin], np.array(origin), seen)
         return self
 
-    def _judge(self, search: Search, found: Any, y: Array) -> tuple[bool, str]:
-        if not np.ptp(y):
-            return True, "The target is constant."
-        if not self.formula_.free_symbols:
-            return False, "No short formula fits: none does better than a constant."
-        if size(self.formula_) > LONGEST:
-            return False, "No short formula fits: this one is a long approximation."
-        if search.pattern(found) > 0.3:
-            return False, "No short formula fits: this one's errors follow a pattern."
-        return True, "It fits, with no pattern left in its errors."
+    def _report(self, search: Search, origin: Array, seen: int) -> None:
+        symbols, x, y = self.symbols_, search.rows.x, search.rows.y
+        offsets = zip(symbols, origin, strict=True)
+        shifts = {s: s - sympy.Rational(f"{offset:.15g}") for s, offset in offsets if offset}
+
+        def shown(formula: sympy.Expr) -> sympy.Expr:
+            with sympy.evaluate(False):  # or sympy would multiply the brackets out
+                return formula.xreplace(shifts)
+
+        def errors(formula: sympy.Expr) -> list[float]:
+            return [_rmse(formula, symbols, x[p], y[p]) for p in (slice(seen), slice(seen, None))]
+
+        rows, finalists, fewest, ranking = [], [], np.inf, verdict.ranking(search)
+        for rank, found in enumerate(ranking):
+            near = rank < FINALISTS and found.nats < ranking[0].nats + NEAR
+            if near or found is search.flat:
+                finalists.append((search.refit(found, afresh=rank < 2), found))
+            # Printing is slow, so only a law that is shorter than all better ones is tried.
+            if (weights := int(np.count_nonzero(found.fit.theta))) >= fewest:
+                continue
+            formula = _printed(found.law, symbols, x[:seen], y[:seen])
+            train, held_out = errors(formula)
+            if not np.isfinite(train):
+                continue
+            fewest = min(fewest, weights)
+            rows.append((size(formula), found.nats, train, held_out, shown(formula)))
+        table = (
+            pd.DataFrame(rows, columns=FRONT).sort_values(["size", "nats"]).drop_duplicates("size")
+        )
+        self.front_ = table[table.nats == table.nats.cummin()].reset_index(drop=True)
+
+        n = min(len(y), MANY)  # the two scores differ in how far they trust a round number
+        finalists.sort(key=lambda pair: round(pair[0].nats + verdict.score(pair[0], n), 2))
+        while True:  # a law may have no value at a row that the search never saw
+            best, before = finalists.pop(0)
+            formula = _printed(best.law, symbols, x, y)
+            if np.isfinite(errors(formula)).all() or not finalists:
+                break
+        self.held_out_rmse_ = errors(_printed(before.law, symbols, x[:seen], y[:seen]))[1]
+        spread = _rmse(sympy.Float(y.mean()), symbols, x, y)
+        self.held_out_r2_ = 1 - np.square(self.held_out_rmse_ / spread) if np.ptp(y) else 1.0
+        data = search.data(best.knee, MANY, scaled=False)
+        self.formula_, self.constants_ = shown(formula), measure(formula, symbols, data)
+        others = [found for found, _ in finalists]
+        self.rivals_ = pd.DataFrame(
+            [
+                (shown(_printed(rival.law, symbols, x, y)), where + origin)
+                for rival, where in verdict.rivals(best, others, data)
+            ],
+            columns=["formula", "parts at"],
+        )
+        flat = (found.nats for found in [best, *others] if not found.law.W.any())
+        self.kind_, self.verdict_ = self._judge(search, best, min(flat, default=np.inf) - best.nats)
+        self.found_ = self.kind_ == "found"
+        self.rivals_ = self.rivals_[: None if self.kind_ == "rivals" else 0]
+
+    def _judge(self, search: Search, best: Found, lead: float) -> tuple[str, str]:
+        """`lead` is the nats by which the best law beats a constant."""
+        if not np.ptp(search.rows.y):
+            return "found", "The target is constant."
+        if not lead > verdict.CLEAR:
+            return "none", "No law: no formula does clearly better than a constant."
+        doubt = "it is long" if size(self.formula_) > LONGEST else verdict.doubt(search, best)
+        if doubt and not self.held_out_r2_ > 0.5:
+            return "none", f"No law: this formula predicts poorly, and {doubt}."
+        if doubt:
+            used = self.range_.loc[[s.name for s in self.symbols_ if self.formula_.has(s)]]
+            ranges = ", ".join(
+                f"{plainly(a)} <= {name} <= {plainly(b)}" for name, a, b in used.itertuples()
+            )
+            return "approximation", f"Only an approximation, for {ranges}: {doubt}."
+        if len(self.rivals_):
+            return "rivals", "Several laws fit alike, and these data cannot tell them apart."
+        return "found", "Found: the data single out this formula from all that were tried."
 
     def predict(self, X: Any) -> Array:
         """The formula's value: NaN where it has none, as at the root of a negative number."""

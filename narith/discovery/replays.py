@@ -36,9 +36,13 @@ def replay_solve() -> dict[str, list[float]]:
 
 @cache
 def replay_search() -> list[str | bool]:
-    """A law of three terms, which the search must grow one at a time."""
+    """Two laws that the search must grow a part at a time, the second with a function unit."""
     from narith.discovery.regressor import EquationRegressor  # scikit-learn is slow to import
 
-    x = np.random.default_rng(0).uniform(1, 3, (60, 2))
-    model = EquationRegressor().fit(x, x[:, 0] ** 1.5 / (1 + x[:, 1] ** 0.5))
-    return [f"{model.predict(np.array([[7.0, 9.0]]))[0]:.6g}", bool(model.found_)]
+    x = np.random.default_rng(0).uniform(1, 3, (200, 4))
+    a, b, c, d = x.T
+    found: list[str | bool] = []
+    for y in a * b**2 / c + d**3 + c / b, a * np.exp(-b / c):
+        model = EquationRegressor().fit(x, y)
+        found += [f"{model.predict(np.array([[7.0, 9.0, 5.0, 4.0]]))[0]:.6g}", bool(model.found_)]
+    return found

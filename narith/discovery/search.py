@@ -2,223 +2,333 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
-from narith.discovery import laws
-from narith.discovery.laws import Law, stack
+from narith.discovery import starts
+from narith.discovery.laws import Law
 from narith.discovery.levenberg import FLOOR, Array, Data, Estimates, Problem
 from narith.discovery.snapping import description, free_cost, snap
 from narith.discovery.solving import EXACT
+from narith.discovery.stack import Stack
 from narith.models.numbers import VALUES
 
-MOST_TERMS, PARENTS = 7, 4
+MOST_STEPS, PARENTS = 6, 3
+P_1 = -2  # where a stack keeps the power of its second sum
 PERFECT = 1.001 * FLOOR
-FEW, SOME, MANY = 160, 2000, 10_000  # rows to search on, to judge errors on, and to snap on
+FEW, MORE, SOME, MANY = 128, 512, 2000, 10_000  # rows to start on, grow on, snap on, and end on
+NEAR = 14  # nats: a law that is this far behind the best is still kept, as a rival
+PATTERN = 2.5  # standard deviations: residuals that agree more than this are not noise
+
+
+class Heat(NamedTuple):
+    """One round of a race between starts."""
+
+    rows: int
+    steps: int
+    keep: int
+    alike: int  # the most that are kept of one shape
+
+
+HEATS = Heat(FEW, 6, 30, 5), Heat(FEW, 14, 12, 2), Heat(MORE, 20, 6, 1)
 
 
 @dataclass(frozen=True)
 class Found:
     """A law in the data's own units, with its weights snapped."""
 
-    law: Law
+    stack: Stack
     fit: Estimates
     knee: float
     nats: float  # its description
+    start: Law  # as it was before snapping, in scaled units
+    free: Array  # of the start
+
+    @property
+    def law(self) -> Law:
+        return Law.of(self.fit.theta[0], self.stack)
 
 
-def _snap_units(problem: Problem, fit: Estimates) -> Estimates:
-    """Beside a measured exponent, a coefficient changes with the units, so it cannot be simple."""
-    exponent = problem.stack.exponent
-    if (fit.free & exponent).any():
-        fit = snap(problem, fit, only_prune=~exponent, patience=1)
-    return fit if (fit.free & exponent).any() else snap(problem, fit, patience=1)
+def pattern(x: Array, r: Array, used: Array) -> float:
+    """How many standard deviations above chance the signs of neighbouring rows' residuals agree."""
+    if np.median(abs(r)) < 1e-11:
+        return 0
+    signs, scores = np.sign(r - np.median(r)), [0.0]
+    for columns in filter(np.any, (used, np.ones_like(used))):
+        points, rows = np.unique(rankdata(x[:, columns], axis=0), axis=0, return_index=True)
+        if len(rows) > 1:
+            nearest = KDTree(points).query(points, [2])[1][:, 0]
+            pairs = np.unique(np.sort([rows, rows[nearest]], 0), axis=1)
+            scores.append(signs[pairs].prod(0).sum() / math.sqrt(pairs.shape[1]))
+    return max(scores)
 
 
 class Search:
+    """Of the rows, the search sees the first `seen`. `refit` uses them all."""
+
     def __init__(
-        self, x: Array, y: Array, rng: Generator, evaluations: float, seconds: float
+        self, rows: Data, seen: int, rng: Generator, evaluations: float, seconds: float
     ) -> None:
         self.rng, self.left, self.deadline = rng, evaluations, time.process_time() + seconds
-        self.x, self.y, self.d = x[:MANY], y[:MANY], x.shape[1]
-        self.positive = np.all(x >= 0, axis=0)  # only these may take a fractional power
+        self.rows, self.seen, self.d = rows, min(seen, SOME), rows.x.shape[1]
+        self.positive = np.all(rows.x >= 0, axis=0)  # only these may take a fractional power
+        self.none = np.zeros(self.d, bool)
         # Logarithms near zero keep an exponent from fighting its coefficient.
-        self.x_scale = np.array(
-            [np.median(abs(column[column != 0])) if column.any() else 1 for column in self.x.T]
-        )
-        self.y_scale = float(np.median(abs(self.y[self.y != 0]))) if self.y.any() else 1.0
-        self.u, self.v = self.x / self.x_scale, self.y / self.y_scale
-        sizes = abs(self.v[self.v != 0])
-        knees = [*np.quantile(sizes, [0.8, 0.3]), sizes.min() / 3] if len(sizes) else []
-        self.scales = [Data(self.u[:SOME], self.v[:SOME], knee) for knee in (math.inf, *knees)]
+        columns = (*rows.x[:seen].T, rows.y[:seen])
+        scales = [np.median(abs(z[z != 0])) if z.any() else 1.0 for z in columns]
+        self.x_scale, self.y_scale = np.array(scales[:-1]), scales[-1]
+        self.u = rows.x[: min(seen, FEW)] / self.x_scale
+        sizes = abs(columns[-1][columns[-1] != 0]) / self.y_scale
+        self.knees = [math.inf]
+        if len(sizes) and not np.ptp(rows.bars):
+            self.knees += [*np.quantile(sizes, [0.8, 0.3]), max(sizes.min() / 3, 1e-30)]
         self.timed_out = False
         self.found: list[Found] = []
-        self.latest = math.inf  # the shortest description at the size now being tried
+        self.latest = math.inf  # about the shortest description at the step now being tried
 
     def spend(self, entries: int) -> None:
-        self.left -= entries + 50_000  # what a call costs, however small it is
+        self.left -= entries + 20_000  # what a call costs, however small it is
+
+    @property
+    def exact(self) -> bool:
+        # Many free weights can fit any smooth curve almost exactly, and then prove nothing.
+        fits = (f.fit for f in self.found if f.fit.free.sum() < (3 if f.stack.kinds else 7))
+        return any(fit.sigma[0] < (EXACT if fit.free.sum() < 4 else PERFECT) for fit in fits)
 
     @property
     def over(self) -> bool:
-        # Many free weights can fit almost anything almost exactly, so they must fit it perfectly.
-        exact = any(
-            f.fit.sigma[0] < (EXACT if f.fit.free.sum() < 4 else PERFECT) for f in self.found
-        )
-        self.timed_out |= not exact and self.left > 0 and time.process_time() > self.deadline
-        return exact or self.left <= 0 or self.timed_out
+        done = self.exact or self.left <= 0
+        self.timed_out |= not done and time.process_time() > self.deadline
+        return done or self.timed_out
 
-    def problem(self, terms: int, knee: float, rows: int = FEW) -> Problem:
-        return Problem(stack(self.d, terms), Data(self.u[:rows], self.v[:rows], knee), self.spend)
+    def data(self, knee: float, count: int, scaled: bool = True) -> Data:
+        """The first rows, with medians of 1 or else in their own units."""
+        rows = slice(count if count > SOME else min(count, self.seen))
+        x, y, bars = self.rows.x[rows], self.rows.y[rows], self.rows.bars[rows]
+        if scaled:
+            return Data(x / self.x_scale, y / self.y_scale, knee, bars)
+        return Data(x, y, knee * self.y_scale, bars)
 
     def knee(self, law: Law) -> float:
         """Whether this law's errors look absolute, relative, or in between."""
-        f = law.predict(self.u[:SOME])
-        best = min(self.scales, key=lambda data: data.judge(f).nats[0] + 2 * (data.knee < math.inf))
-        return float(best.knee)
+        options = [self.data(knee, SOME) for knee in self.knees]
+        f = law.predict(options[0].x)
+        nats = [data.judge(f).nats[0] + 2 * (data.knee < math.inf) for data in options]
+        return self.knees[np.argmin(nats)]
 
-    def free(self, law: Law, terms: int = 0) -> Array:
+    def movable(self, law: Law, exponents: bool) -> Array:
         """Exponents of inputs that the law does not use are held at 0 unless rows are plentiful."""
-        plenty = 3 * len(law.a) * self.d < min(len(self.y), FEW)
-        return law.free(self.positive & (plenty | law.W.any(0)), terms)
+        plenty = 3 * len(law.a) * self.d < min(self.seen, 200)
+        return self.positive & exponents & (plenty | law.used)
 
-    def race(self, starts: Sequence[Law], knee: float) -> list[Law]:
+    def race(self, field: Sequence[Law], knee: float, exponents: bool) -> list[Law]:
         """The best few, of different shapes. The field shrinks while the rows grow."""
-        terms = max(len(law.a) for law in starts)
-        starts = [law.anchored(self.u[:FEW], self.positive) for law in starts]
-        theta = np.array([law.theta(terms) for law in starts])
-        free = np.array([self.free(law, terms) for law in starts])
-        for rows, steps, alike, keep in (FEW, 8, 5, 30), (FEW, 16, 2, 12), (4 * FEW, 30, 1, 6):
-            problem = self.problem(terms, knee, rows)
-            fits = problem.fit(theta, free, steps)
-            lengths = fits.nats + free.sum(1) * free_cost(fits.sigma, problem.data.n)
-            shapes, best = [], []
-            for row in np.argsort(lengths)[: np.isfinite(lengths).sum()]:
-                shapes.append(Law.of(fits.theta[row], self.d).shape)
-                if shapes.count(shapes[-1]) <= alike:
-                    best.append(row)
-            theta, free = fits.theta[best[:keep]], free[best[:keep]]
-            if not best or fits.sigma[best[0]] < EXACT:
-                break
-        return [Law.of(row, self.d) for row in theta]
+        field = [law for law in field if np.isfinite(law.theta()).all()]
+        thetas = [law.theta() for law in field]
+        frees = [law.free(self.movable(law, exponents)) for law in field]
+        runners = [i for i, free in enumerate(frees) if free.sum() < max(self.seen - 1, 2)]
+        # On few rows many laws may be rivals, so more are kept, and whole exponents set them apart.
+        fewest, apart = (12, not exponents) if self.seen < FEW else (0, False)
+        shape = [(law.shape, apart and (law.W + 0.0).tobytes()) for law in field]
+        for heat in HEATS:
+            data, batches, lengths = self.data(knee, heat.rows), defaultdict(list), {}
+            for i in runners:
+                batches[field[i].stack].append(i)
+            for stack, batch in batches.items():
+                theta, free = (np.array([part[i] for i in batch]) for part in (thetas, frees))
+                fits = Problem(stack, data, self.spend).fit(theta, free, heat.steps)
+                named = np.log1p(abs(theta) * (stack.exponent & ~free)).sum(1) * 2 + 2 * stack.terms
+                costs = free.sum(1) * free_cost(fits.sigma, data.n) + named
+                for i, theta, length in zip(batch, fits.theta, fits.nats + costs, strict=True):
+                    thetas[i], lengths[i] = theta, round(length, 2)
+            runners, shapes = [], Counter[object]()
+            finite = [i for i in lengths if np.isfinite(lengths[i])]
+            for i in sorted(finite, key=lengths.__getitem__):
+                shapes[shape[i]] += 1
+                if shapes[shape[i]] <= heat.alike and len(runners) < max(heat.keep, fewest):
+                    runners.append(i)
+        return [Law.of(thetas[i], field[i].stack).in_phase() for i in runners]
 
-    def finish(self, law: Law, exponents: bool = True, power: bool = False) -> Law:
-        """The law refitted on many rows and pruned. Unless it adds nothing, it is recorded."""
-        law, knee = law.anchored(self.u[:FEW], self.positive & exponents), self.knee(law)
-        free = self.free(law) if exponents else law.free(np.zeros(self.d, bool))
-        free[-2] = power
-        if exponents and 2 * free.sum() > len(self.y):
-            return law
-        problem = self.problem(len(law.a), knee, MANY)
+    def snapped(self, start: Law, free: Array, fit: Estimates, knee: float, rows: int) -> Found:
+        """Snap the exponents, then return to the data's units, where a constant can be simple."""
+        problem = Problem(start.stack, self.data(knee, rows), self.spend)
+        fit = snap(problem, fit, only_prune=~start.stack.exponent, patience=1)
+        law = Law.of(fit.theta[0], start.stack)
+        a = law.a / (self.x_scale ** law.W[:, : self.d]).prod(1)
+        law = replace(law, a=a, c=law.c * self.y_scale).anchored(self.u * self.x_scale, self.none)
+        measured = law.stack.exponent & ~np.isin(law.theta(), VALUES)
+        fit = fit._replace(theta=law.theta()[None], free=(law.free(self.none) | measured)[None])
+        return self.polished(Found(law.stack, fit, knee, math.inf, start, free), rows)
+
+    def polished(self, found: Found, rows: int) -> Found:
+        """Beside a measured exponent, a coefficient changes with the units, so is never simple."""
+        problem = Problem(found.stack, self.data(found.knee, rows, scaled=False), self.spend)
+        fit, exponent = problem.fit(found.fit.theta, found.fit.free, 12), found.stack.exponent
+        if (fit.free & exponent).any():
+            fit = snap(problem, fit, only_prune=~exponent, patience=1)
+        if not (fit.free & exponent).any():
+            fit = snap(problem, fit, patience=1)
+        nats = description(fit, problem.data.n)[0]
+        return replace(found, fit=fit, nats=np.nan_to_num(nats, nan=math.inf, posinf=math.inf))
+
+    def finish(self, law: Law, exponents: bool, power: bool = False) -> Law:
+        """Record the law, refitted and snapped, unless it is hopeless. Return it, scaled."""
+        law, knee = law.anchored(self.u, self.positive & exponents), self.knee(law)
+        free = law.free(self.movable(law, exponents))
+        free[P_1] = power
+        problem = Problem(law.stack, self.data(knee, SOME), self.spend)
         fit = problem.fit(law.theta()[None], free[None], 8)
-        nats = fit.nats[0] + len(self.y) * math.log(self.y_scale)
-        smaller = (found.fit.nats[0] for found in self.found if found.law.size < law.size)
-        if min(smaller, default=math.inf) < nats + free.sum() / 2 + 4:
-            return law  # a smaller law fits as well, but for chance
-        fit = snap(problem, fit, only_prune=~problem.stack.exponent, patience=1)
-        pruned = Law.of(fit.theta[0], self.d)
-        if not np.isfinite(fit.nats[0]) or not pruned.p[0]:
+        # Even if every weight turned out simple, its description would be about this long.
+        least = fit.nats[0] + self.seen * math.log(self.y_scale) + 4 * len(law.a) + free.sum() / 2
+        self.latest = min(self.latest, least + free.sum())
+        if self.found and not least < self.found[0].nats + NEAR:
             return law
-        self.record(pruned, knee)
-        return pruned
+        found = self.snapped(law, free, fit, knee, SOME)
+        if self.found and (found.nats == math.inf or 2 * found.fit.free.sum() > self.seen):
+            return law
+        if all(abs(found.nats - other.nats) > 0.01 for other in self.found):  # else it is not new
+            self.found = sorted([*self.found, found], key=lambda found: found.nats)
+        law = found.law
+        a = law.a * (self.x_scale ** law.W[:, : self.d]).prod(1)
+        return replace(law, a=a, c=law.c / self.y_scale) if law.p[0] and law.c else found.start
 
-    def record(self, scaled: Law, knee: float) -> None:
-        """Return to the data's own units, in which alone a constant can be simple, and snap."""
-        a, none = scaled.a / (self.x_scale**scaled.W).prod(1), np.zeros(self.d, bool)
-        law = replace(scaled, a=a, c=scaled.c * self.y_scale).anchored(self.x[:FEW], none)
-        data = Data(self.x, self.y, knee * self.y_scale)
-        problem = Problem(stack(self.d, len(law.a)), data, self.spend)
-        measured = problem.stack.exponent & ~np.isin(law.theta(), VALUES)
-        fit = problem.fit(law.theta()[None], (law.free(none) | measured)[None], 8)
-        fit = _snap_units(problem, fit)
-        nats = description(fit, data.n)[0]
-        if np.isfinite(nats) and 2 * fit.free.sum() <= data.n:
-            self.found.append(Found(Law.of(fit.theta[0], self.d), fit, data.knee, nats))
-            self.latest = min(self.latest, nats)
-            self.found.sort(key=lambda found: found.nats)
+    def refit(self, found: Found, afresh: bool) -> Found:
+        """On all the rows, and if `afresh` from before its snaps, which more rows may overturn."""
+        again = self.polished(found, MANY)
+        if not afresh or found.fit.sigma[0] < PERFECT:
+            return again
+        problem = Problem(found.start.stack, self.data(found.knee, MANY))
+        fit = problem.fit(found.start.theta()[None], found.free[None], 12)
+        anew = self.snapped(found.start, found.free, fit, found.knee, MANY)
+        return anew if anew.nats < again.nats - 0.01 else again
 
-    def children(self, parents: Iterable[Law], knee: float) -> list[Law]:
-        starts: list[Law] = []
+    @cached_property
+    def spectrum(self) -> starts.Spectrum:
+        return starts.Spectrum(self.data(math.inf, MORE).x, self.x_scale)
+
+    def children(self, law: Law, knee: float, exponents: bool, units: bool) -> Iterator[Law]:
+        law = law.anchored(self.u, self.positive & exponents)
+        problem = Problem(law.stack, self.data(knee, MORE), self.spend)
+        growth = starts.Growth(law, problem, law.free(self.movable(law, exponents)), self.rng)
+        self.spend(2000 * problem.data.n)
+        yield from growth.arithmetic()
+        if units and len(law.kinds) < starts.MOST_UNITS:
+            yield from growth.factors()
+            yield from growth.functions(self.spectrum)
+
+    def guesses(self, parents: Sequence[Law], knee: float, exponents: bool) -> list[Law]:
+        """The likeliest short laws with a function unit, in the products that `parents` hint at."""
+        hints = [*np.eye(self.d)] if self.d <= (2 if exponents else 3) else []
+        bend = starts.bend(self.data(knee, SOME))
+        hints += [bend.round(), (2 * bend).round()] if not exponents else []
         for law in parents:
-            law = law.anchored(self.u[:FEW], self.positive)
-            problem = self.problem(len(law.a), knee, 4 * FEW)
-            J = problem.linearise(law.theta()[None], self.free(law))[1][0]
-            J = np.nan_to_num(J, posinf=0, neginf=0)
-            starts += laws.grown(law, problem.data, J, self.positive, self.rng)
-        return starts
+            W = law.W[law.side == law.side.max(), : self.d]
+            w = W[-1] - W[0] if len(W) > 1 else W[0]
+            hints += [(w / abs(w).max()).round(), w.round()] if w.any() else []
+        products = np.unique([sign * w for w in hints for sign in (1, -1)], axis=0)
+        data, one = self.data(knee, MORE), Law.power(np.zeros(self.d))
+        field = [law for w in products if 0 < abs(w).max() <= 3 for law in starts.curves(w, data)]
+        waves = [*self.spectrum.angles, *self.spectrum.strongest(np.sign(data.y), 2)]
+        field += [one.times(g, 1) for g in (*waves, *starts.bells(data.x, data.y))]
+        movable = self.positive & exponents
+        field = [new for law in field for new in starts.rescaled(law, data, movable)]
+        self.spend(50 * data.n * len(field))
+        return sorted(field, key=lambda law: data.judge(law.predict(data.x)).nats[0])[:30]
 
     def polynomial(self) -> None:
         """Of the whole polynomials, only the one that fits best for its size is pruned."""
-        data = self.problem(1, math.inf).data
+        data = self.data(math.inf, 2 * FEW)
 
         def rank(law: Law) -> tuple[bool, float]:
             nats, sigma, *_ = data.judge(law.predict(data.x))
             return sigma[0] > PERFECT, nats[0] + len(law.a) * free_cost(sigma, data.n)[0]
 
-        law = min(laws.polynomials(data), key=rank, default=None)
+        law = min(starts.polynomials(data), key=rank, default=None)
         if law and (len(law.a) <= 16 or not rank(law)[0]):
             self.finish(law, exponents=False)
 
-    def refit(self, found: Found, x: Array, y: Array) -> Law:
-        """The same law, with its free weights fitted to more rows."""
-        data = Data(x[: 2 * MANY], y[: 2 * MANY], found.knee)
-        problem = Problem(stack(self.d, laws.terms_in(found.fit.theta, self.d)), data)
-        fit = _snap_units(problem, problem.fit(found.fit.theta, found.fit.free, 20))
-        return Law.of(fit.theta[0], self.d)
+    def pattern(self, found: Found, rows: int = SOME) -> float:
+        data, law = self.data(found.knee, rows, scaled=False), found.law
+        r = data.judge(law.predict(data.x)).r[0]
+        return pattern(data.x, r, law.used)
 
-    def pattern(self, best: Found) -> float:
-        """How well a law's errors are foretold by those of neighbouring rows: 0 for noise."""
-        x = self.x[:SOME]
-        r = Data(x, self.y[:SOME], best.knee).judge(best.law.predict(x)).r[0]
-        if np.median(abs(r)) < 1e-13:
-            return 0
-        signs, used = np.sign(r - np.median(r)), best.law.W.any(0)
-        agreement = [0.0]
-        for columns in filter(np.any, (used, np.ones(self.d, bool))):
-            points, rows = np.unique(rankdata(x[:, columns], axis=0), axis=0, return_index=True)
-            if len(rows) > 1:
-                nearest = KDTree(points).query(points, [2])[1][:, 0]
-                agreement.append(np.mean(signs[rows] * signs[rows[nearest]]) - 2 / len(rows) ** 0.5)
-        return max(agreement)
+    @property
+    def unexplained(self) -> bool:
+        return self.pattern(self.found[0]) > PATTERN
 
-    def grow(self, parents: list[Law], greedy: bool) -> None:
-        """Add a term at a time, for as long as that shortens the description."""
-        shortest, idle = math.inf, 0
-        for size in range(2, MOST_TERMS + 1):
-            knee, self.latest = self.knee(parents[0]), math.inf
-            winners = self.race(self.children(parents, knee), knee)
-            pruned = [self.finish(law) for law in winners[: 6 if size < 4 else 3] if not self.over]
-            if pruned and pruned[0].p[1] and not self.over:
-                self.finish(pruned[0], power=True)
-            idle = 0 if self.latest < shortest - 5 else idle + 1
-            shortest = min(shortest, self.latest)
-
-            order = range(len(winners)) if greedy else self.rng.permutation(len(winners))
-            parents = [winners[i] for i in order][: PARENTS - 1] + pruned[:greedy]
-            if self.over or not parents:
+    def grow(self, parents: list[Law], exponents: bool, units: bool, greedy: bool = True) -> None:
+        """Add a part at a time, for as long as that shortens the description."""
+        self.latest, idle = math.inf, 0
+        # With several inputs, a second term with free exponents hints at a function's argument.
+        step_to_guess = 1 if exponents and self.d > 1 else 0
+        if not self.over:
+            self.finish(parents[0], exponents)
+        for step in range(MOST_STEPS):
+            if self.over:
                 return
-            # One size may bring nothing, if the errors show that there is more to find.
-            patience = 1 if len(self.y) < FEW or self.pattern(self.found[0]) > 0.05 else 0
+            # A root with whole exponents may fit too badly to tell what kind the errors are.
+            knee = self.knee(parents[0]) if exponents or step else math.inf
+            field = [new for law in parents for new in self.children(law, knee, exponents, units)]
+            if greedy and units and step == step_to_guess:
+                field += self.guesses(parents, knee, exponents)
+            winners, shortest = self.race(field, knee, exponents), self.latest
+            pruned = [self.finish(law, exponents) for law in winners if not self.over]
+            if not pruned or self.over:
+                return
+            if pruned[0].p[1] and exponents:
+                self.finish(pruned[0], exponents, power=True)
+
+            # One step may bring nothing, if the residuals show that there is more to find.
+            idle = 0 if self.latest < shortest - 5 else idle + 1
+            patience = 1 if self.seen < FEW or self.unexplained else 0
             if idle > patience:
                 return
+            if greedy:
+                parents = [pruned[0], *winners[:PARENTS]]
+            else:
+                parents = [winners[i] for i in self.rng.permutation(len(winners))[:PARENTS]]
+
+    def shortlist(self, units: int) -> list[Law]:
+        """Of the laws with so many function units, the best of two, of three and of four terms."""
+        laws = {len(f.start.a): f.start for f in self.found[::-1] if len(f.start.kinds) == units}
+        return [laws[terms] for terms in (2, 3, 4) if terms in laws]
 
     def run(self) -> list[Found]:
         """Every law that was found, the shortest description first."""
-        starts = [*laws.power_laws(self.problem(1, math.inf).data, self.positive)]
-        self.finish(starts[0], exponents=False)
-        for knee in math.inf, self.scales[-1].knee:
-            if not self.over:
-                self.finish(best := self.race(starts, knee)[0])
+        roots = [*starts.power_laws(self.data(math.inf, SOME), self.positive)]
+        self.finish(roots[0], exponents=False)
+        best, self.flat = roots[0], self.found[0]  # a constant, which a law has to beat
+        for knee in dict.fromkeys([math.inf, self.knees[-1]]):
+            for best in self.race(roots, knee, True)[:1] if not self.over else ():
+                self.finish(best, exponents=True)
         if not self.over:
             self.polynomial()
-        for attempt in range(4):
-            if self.over or (attempt and self.pattern(self.found[0]) < 0.05):
+        if self.d <= 3 and not self.over:
+            field = [*starts.sums(self.data(math.inf, MORE), self.spectrum.angles, self.x_scale)]
+            for law in self.race(field, math.inf, exponents=False):
+                self.finish(law, exponents=False)
+        # First with whole exponents, which is quick and finds the plainest laws; then with any.
+        whole = [roots[-1], *roots[: self.d + 1]] if self.d < 3 else roots[-1:]
+        self.grow(whole, exponents=False, units=False)
+        self.grow(whole, exponents=False, units=True)
+        self.grow([best], exponents=True, units=False)
+        if self.seen < FEW or self.found[0].fit.free.sum() > 1 or self.unexplained:
+            rounded = [replace(law, W=law.W.round()) for law in self.shortlist(units=0)]
+            if self.seen >= FEW and (plain := self.race(rounded, math.inf, exponents=False)):
+                self.grow(plain, exponents=False, units=True)
+            curved = self.race(self.shortlist(units=1), math.inf, exponents=True)
+            self.grow([best, *curved[:2]], exponents=True, units=True)
+        for attempt in range(6):  # these leave the greedy path
+            if self.over or not (self.unexplained or self.found[0].fit.free.sum() > 4 + attempt):
                 break
-            # Later attempts leave the greedy path, and the last begin from a bare input.
-            root = best if attempt < 2 else starts[self.rng.integers(self.d + 1)]
-            self.grow([root], greedy=attempt == 0)
+            root = best if attempt == 0 else roots[self.rng.integers(len(roots))]
+            self.grow([root], exponents=attempt % 3 < 2, units=attempt % 3 > 0, greedy=False)
         return self.found

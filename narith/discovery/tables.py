@@ -209,3 +209,7 @@ def choose(cells: pd.DataFrame, target: str, inputs: Sequence[str] = (), sigma: 
     if errors is not None and (bad := keep & (errors <= 0)).any():
         raise NarithError(f"An error must be above 0, unlike {sigma!r} on line {bad.idxmax()}.")
     return Table(X[keep], y[keep], columns, rows, None if errors is None else errors[keep])
+
+
+def read_table(path: Path, target: str, inputs: Sequence[str] = (), sigma: str = "") -> Table:
+    return choose(read(path, target), target, inputs, sigma)

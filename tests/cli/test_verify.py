@@ -30,7 +30,7 @@ BREAKS = {
     "the search never grows a formula": (
         "simple_functions",
         "discovery/search.py",
-        "range(2, MOST_TERMS + 1)",
+        "range(MOST_STEPS)",
         "range(0)",
     ),
     "MNIST skips its main training": (

@@ -3,13 +3,15 @@ import pandas as pd
 import pytest
 import sympy
 import torch
+from scipy.optimize import curve_fit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from torch import nn
 
 import narith
 from narith import NAU, NMU, NPU, EquationRegressor, RealNPU, formula, solve
-from narith.discovery.levenberg import FlatModel
+from narith.discovery.levenberg import FlatModel, open_gates
 from narith.discovery.reading import evaluate
+from narith.discovery.stack import Stack
 from narith.errors import NarithError
 
 LAYERS = [
@@ -55,7 +57,7 @@ def test_the_jacobian_agrees_with_finite_differences():
     torch.manual_seed(0)
     stack, x = FlatModel(nn.Sequential(nn.Linear(3, 2), RealNPU(2, 2))), rows(count=4)
     moved = stack.outputs(stack.theta + 1e-7 * np.eye(len(stack.theta)), x)
-    f, J = stack.jacobian(stack.theta[None], x, outputs=2)
+    f, J = stack.jacobian(stack.theta[None], x, 2, np.ones(len(stack.theta), bool))
     np.testing.assert_allclose(J[0], (moved - f).T / 1e-7, rtol=1e-4, atol=1e-6)
 
 
@@ -97,6 +99,10 @@ def test_solve_refuses(x, y, message):
         ((a + b) / c, -3, 0),
         (abs(a), -3, 0),
         (a + b, 0, 0),
+        (a * sympy.exp(-b / (10 * c)), 1, 0),
+        (a * sympy.log(b / c), 1, 0),
+        (a - b * sympy.sin(c), -3, 0),
+        (a**2 * b / (1 + a) + c**2, 1, 0),
     ],
 )
 def test_the_law_comes_back_exactly(law, low, noise):
@@ -128,12 +134,102 @@ def test_outliers_and_any_scale(scale):
     np.testing.assert_allclose(model.predict(x), truth, rtol=1e-9)
 
 
-@pytest.mark.parametrize("y", [np.sin(3 * rows()[:, 0]), np.random.default_rng(1).normal(size=200)])
-def test_it_says_when_no_short_formula_fits(y):
-    model = EquationRegressor(evaluations=3e7).fit(rows()[:, :1], y)
-    assert not model.found_
-    assert "No short formula" in model.verdict_
-    assert model.held_out_rmse_ > 0
+@pytest.mark.parametrize("kinds", [(), ("exp", "cos"), ("log", "sin"), ("bell", "sum")])
+def test_the_searchs_stack_is_the_units_with_their_gradients(kinds):
+    rng, stack, x = np.random.default_rng(0), Stack(2, 4, kinds), rows(-2, 2, 6, 2)
+    x[:, 1] = abs(x[:, 1])
+    theta = rng.uniform(0.2, 0.6, (1, len(stack.exponent)))
+    W, sums, p, _ = stack.weights(theta)
+    W[..., 0], W[..., 2:], p[:] = [2, 0, 1, 0], [[0], [0], [1], [2]], [1, -1]
+    sums[:, 2:, 2:] = 0  # the arguments use the first two terms, which have no function unit
+    functions = dict(exp=torch.exp, log=torch.log, sin=torch.sin, cos=torch.cos, sum=torch.clone)
+    functions["bell"] = lambda s: torch.exp(-s * s)
+
+    def npu(W, z):
+        unit = open_gates(RealNPU(*W.shape[::-1]).double(), 0)
+        return torch.func.functional_call(unit, {"W_r": W}, z)
+
+    def units(theta):
+        W, sums, p, c = (part[0] for part in stack.weights(theta))
+        arguments = npu(W[:, :2], torch.tensor(x)) @ sums[2:].T
+        g = [functions[kind](arguments[:, [m]]) for m, kind in enumerate(kinds)]
+        return (c * npu(p, npu(W, torch.hstack([torch.tensor(x), *g])) @ sums[:2].T))[:, 0]
+
+    free = theta[0] != 0
+    y, J = stack.jacobian(theta, x, 1, free)
+    np.testing.assert_allclose(y[0], units(torch.tensor(theta)).detach(), rtol=1e-9)
+    expected = torch.autograd.functional.jacobian(units, torch.tensor(theta))[:, 0, free]
+    np.testing.assert_allclose(J[0], expected, rtol=1e-7, atol=1e-12)
+
+
+def noisy(y, share):
+    return y + share * np.abs(y).mean() * np.random.default_rng(1).normal(size=len(y))
+
+
+def test_a_wave_of_any_frequency_and_phase_is_found():
+    t = rows(0, 20, 150, 1)
+    model = EquationRegressor().fit(t, noisy(1.7 * np.cos(4.43 * t[:, 0] + 0.61), 0.02))
+    assert model.found_
+    assert model.predict([[30]])[0] == pytest.approx(1.7 * np.cos(4.43 * 30 + 0.61), abs=0.03)
+
+
+def test_an_input_far_from_zero():
+    t = 1.6e9 + 30.0 * np.arange(25)[:, None]
+    model = EquationRegressor(evaluations=5e7).fit(t, 2 + (t[:, 0] - 1.6e9 - 200) ** 2 / 4e4)
+    assert model.predict([[1.6e9 + 2200]])[0] == pytest.approx(102, rel=1e-4)
+    assert "(x0 - 1600000000)" in str(model.sympy())
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_noise_has_no_law_however_often_it_is_copied(copies):
+    x, y = rows(count=15, columns=2), np.random.default_rng(1).normal(size=15)
+    model = EquationRegressor().fit(np.tile(x, (copies, 1)), np.tile(y, copies))
+    assert (model.kind_, model.found_) == ("none", False)
+    assert model.held_out_rmse_ > 0.3
+
+
+def test_a_law_that_cannot_be_written_is_called_an_approximation():
+    x = np.linspace(0, 6, 200)[:, None]
+    model = EquationRegressor(evaluations=3e7).fit(x, np.arctan(x[:, 0]))
+    assert model.kind_ == "approximation"
+    assert "0 <= x0 <= 6" in model.verdict_
+
+
+def test_over_a_narrow_range_an_exponential_is_not_singled_out():
+    T = np.linspace(280, 330, 12)[:, None]
+    k = np.exp(12 - 4400 / T[:, 0]) * np.random.default_rng(1).lognormal(0, 0.03, 12)
+    assert EquationRegressor().fit(T, k).kind_ in ("rivals", "approximation")
+
+
+def test_rivals_fit_alike_and_part_beyond_the_data():
+    x = np.linspace(1, 4, 10)[:, None]
+    y = noisy(7.43 * x[:, 0] / (1.62 + x[:, 0]), 0.02)
+    model = EquationRegressor().fit(x, y)
+    assert model.kind_ == "rivals"
+    for rival, where in model.rivals_.to_numpy():
+        assert np.std(evaluate(rival, [a], x) - y) < 2 * 0.02 * y.mean()  # twice the noise
+        assert evaluate(rival, [a], where[None]) != pytest.approx(model.predict([where]), rel=0.02)
+
+
+def test_standard_errors_agree_with_weighted_least_squares():
+    x, bars = rows(0, 10, 120, 1), np.tile([0.02, 0.5], 60)
+    y = 1.837 + 0.4671 * x[:, 0] + bars * np.random.default_rng(1).normal(size=120)
+    model = EquationRegressor(evaluations=3e7).fit(x, y, bars**-2)
+    expected, covariance = np.polyfit(x[:, 0], y, 1, w=1 / bars, cov="unscaled")
+    found = model.constants_.set_index("role").loc[["coefficient", "constant"]]
+    np.testing.assert_allclose(found.measured, expected, atol=0.004)
+    np.testing.assert_allclose(found["standard error"], covariance.diagonal() ** 0.5, rtol=0.25)
+
+
+def test_a_rounded_constant_keeps_its_measured_value():
+    x = rows(count=60, columns=1)
+    y = noisy(3.37 * x[:, 0] ** 2, 0.02)
+    exponent = (
+        EquationRegressor(evaluations=3e7).fit(x, y).constants_.set_index("role").loc["exponent"]
+    )
+    (_, expected), _ = curve_fit(lambda x, c, w: c * x**w, x[:, 0], y)
+    assert (exponent.value, exponent.rounded) == (2, True)
+    assert exponent.measured == pytest.approx(expected, abs=exponent["standard error"] / 2)
 
 
 def test_one_seed_gives_one_result_and_the_front_improves_with_size():
@@ -167,6 +263,11 @@ def test_a_name_is_never_markup():
     assert latex == r"E \text{\textbackslash{}input\{x\}} \text{mass (kg) \%}"
 
 
-@parametrize_with_checks([EquationRegressor(evaluations=1e7)])
+NOT_COUNTS = {"check_sample_weight_equivalence_on_dense_data": "A weight is a precision."}
+
+
+@parametrize_with_checks(
+    [EquationRegressor(evaluations=3e6)], expected_failed_checks=lambda _: NOT_COUNTS
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -98,6 +98,15 @@ def test_a_counter_that_is_the_only_input_is_kept(tmp_path):
     assert list(table_of(tmp_path, "step,y\n1,3\n2,5\n3,9\n").X) == ["step"]
 
 
+def test_error_bars_a_seed_and_a_picture(discover, tmp_path):
+    # Half of the rows are far off, and say so.
+    lines = [f"{x},{3 * x + (x % 2) * x * x},{1e-3 + (x % 2) * x * x}\n" for x in range(1, 21)]
+    options = ["--sigma", "bar", "--seed", "3", "--plot", str(tmp_path / "E.svg")]
+    assert discover("x,E,bar\n" + "".join(lines), *options).startswith("E = 3*x\n")
+    assert "residual" in (tmp_path / "E.svg").read_text()
+    assert "on line 2" in discover("x,E,bar\n9,1,0\n" + "".join(lines), *options)
+
+
 def test_a_constant_target(discover):
     assert discover("x,E\n" + "".join(f"{i},2.5\n" for i in range(9))).startswith(
         "E = 5/2\nThe target is constant."
