@@ -65,7 +65,7 @@ def test_notebooks_use_twelve_modules_and_only_documented_names():
             if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in holders
         }
     assert len(modules) <= 12, modules
-    in_code = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", DOCS))))
+    in_code = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", DOCS))))
     assert names - in_code == set()
 
 
