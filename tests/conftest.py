@@ -1,9 +1,19 @@
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 
 import pytest
+import torch
+
+
+class InProcess(Executor):
+    def submit(self, work):
+        future = Future()
+        future.set_result(work())
+        return future
 
 
 @pytest.fixture
 def in_process(monkeypatch):
-    """Work in a thread of this process, to save starting workers."""
-    monkeypatch.setattr("narith.runs.pools.pool", lambda settings, count: ThreadPoolExecutor(1))
+    """Work in this process, to save starting workers."""
+    monkeypatch.setattr("narith.runs.pools.pool", lambda settings, count: InProcess())
+    yield
+    torch.set_flush_denormal(False)
