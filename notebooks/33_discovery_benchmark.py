@@ -32,7 +32,7 @@ from scipy.optimize import least_squares
 
 from narith import EquationRegressor, Lab, NarithError, Study
 from narith.benchmarks import rate
-from narith.discovery import Stack, evaluate, replay_search
+from narith.discovery import LawNetwork, evaluate, replay_search
 from narith.lab import plots, show, show_source
 
 lab = Lab("33_discovery_benchmark", globals())
@@ -56,7 +56,7 @@ show(problems.drop_duplicates(["suite", "kind"]).drop(columns="set_aside"))
 # then five exponents, which can be fitted, where a search over trees must stumble on nine nodes.
 
 # %%
-show_source(Stack.forward)
+show_source(LawNetwork.forward)
 
 # %% [markdown]
 # The search begins with one term and adds a part at a time, choosing those that best explain the

@@ -5,6 +5,7 @@ from .levenberg import Data as Data
 from .levenberg import FlatModel as FlatModel
 from .levenberg import Problem as Problem
 from .levenberg import damped_step as damped_step
+from .network import LawNetwork as LawNetwork
 from .reading import evaluate as evaluate
 from .reading import formula as formula
 from .reading import rounded as rounded
@@ -15,7 +16,6 @@ from .snapping import description as description
 from .snapping import free_cost as free_cost
 from .snapping import snap as snap
 from .solving import solve as solve
-from .stack import Stack as Stack
 from .summary import fit_table as fit_table
 from .summary import report as report
 from .tables import read_table as read_table

@@ -1,4 +1,4 @@
-"""A law: the weights of a `Stack`, listed term by term so that it is easy to grow."""
+"""A law: the weights of a `LawNetwork`, listed term by term so that it is easy to grow."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import sympy
 import torch
 
 from narith.discovery.levenberg import Array
-from narith.discovery.stack import FUNCTIONS, Stack, powers, stack
+from narith.discovery.network import FUNCTIONS, LawNetwork, powers, stack
 from narith.models.numbers import exact
 
 WAVES = ("sin", "cos")
@@ -41,7 +41,7 @@ class Law:
         return cls(w[None], np.ones(1), np.zeros(1, int), np.array([1.0, 0]), c)
 
     @classmethod
-    def of(cls, theta: Array, stack: Stack) -> "Law":
+    def of(cls, theta: Array, stack: LawNetwork) -> "Law":
         """Without the terms and units that have no effect."""
         (W,), (a,), ((p,),), _ = stack.weights(theta[None])
         if not theta[-1] or not a[0].any():
@@ -63,7 +63,7 @@ class Law:
         return np.asarray(self.W[:, : self.d].any(0))
 
     @property
-    def stack(self) -> Stack:
+    def stack(self) -> LawNetwork:
         return stack(self.d, len(self.a), self.kinds)
 
     @property

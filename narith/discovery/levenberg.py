@@ -21,7 +21,7 @@ from narith.models.flat import bounds_of, owner
 from narith.models.units import NEGLIGIBLE, NPU, RealNPU, Unit
 
 if TYPE_CHECKING:
-    from narith.discovery.stack import Stack
+    from narith.discovery.network import LawNetwork
 
 Array = NDArray[Any]
 
@@ -189,7 +189,7 @@ def damped_step(H: Array, g: Array, scale: Array, mu: Array) -> Array:
 
 @dataclass
 class Problem:
-    stack: "FlatModel | Stack"
+    stack: "FlatModel | LawNetwork"
     data: Data
     spend: Callable[[int], None] = lambda entries: None  # told the size of each Jacobian
 

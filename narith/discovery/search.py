@@ -16,9 +16,9 @@ from scipy.stats import rankdata
 from narith.discovery import starts
 from narith.discovery.laws import Law
 from narith.discovery.levenberg import FLOOR, Array, Data, Estimates, Problem
+from narith.discovery.network import LawNetwork
 from narith.discovery.snapping import description, free_cost, snap
 from narith.discovery.solving import EXACT
-from narith.discovery.stack import Stack
 from narith.models.numbers import VALUES
 
 MOST_STEPS, PARENTS = 6, 3
@@ -45,7 +45,7 @@ HEATS = Heat(FEW, 6, 30, 5), Heat(FEW, 14, 12, 2), Heat(MORE, 20, 6, 1)
 class Found:
     """A law in the data's own units, with its weights snapped."""
 
-    stack: Stack
+    stack: LawNetwork
     fit: Estimates
     knee: float
     nats: float  # its description

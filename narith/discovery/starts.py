@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from narith.discovery.laws import WAVES, Factor, Law
 from narith.discovery.levenberg import Array, Data, Problem
-from narith.discovery.stack import powers
+from narith.discovery.network import powers
 
 POWERS = (1, -1, 0.5, -0.5, 2, -2)  # of a sum, to start with
 STEPS = (1, 1, 1, -1, -1, 2, 2, -2, 3)  # between the exponents of a new term and an old one

@@ -10,8 +10,8 @@ from torch import nn
 import narith
 from narith import NAU, NMU, NPU, EquationRegressor, RealNPU, formula, solve
 from narith.discovery.levenberg import FlatModel, open_gates
+from narith.discovery.network import LawNetwork
 from narith.discovery.reading import evaluate
-from narith.discovery.stack import Stack
 from narith.errors import NarithError
 
 LAYERS = [
@@ -136,7 +136,7 @@ def test_outliers_and_any_scale(scale):
 
 @pytest.mark.parametrize("kinds", [(), ("exp", "cos"), ("log", "sin"), ("bell", "sum")])
 def test_the_searchs_stack_is_the_units_with_their_gradients(kinds):
-    rng, stack, x = np.random.default_rng(0), Stack(2, 4, kinds), rows(-2, 2, 6, 2)
+    rng, stack, x = np.random.default_rng(0), LawNetwork(2, 4, kinds), rows(-2, 2, 6, 2)
     x[:, 1] = abs(x[:, 1])
     theta = rng.uniform(0.2, 0.6, (1, len(stack.exponent)))
     W, sums, p, _ = stack.weights(theta)

@@ -49,7 +49,7 @@ def powers(W: Array, z: Array) -> Array:
     return size * np.cos(math.pi * W @ negative.astype(float), dtype=np.float32)
 
 
-class Stack:
+class LawNetwork:
     def __init__(self, inputs: int, terms: int, kinds: tuple[str, ...]) -> None:
         self.inputs, self.terms, self.kinds = inputs, terms, kinds
         self.width, self.sums = inputs + len(kinds), 2 + len(kinds)
@@ -115,4 +115,4 @@ class Stack:
         return y[:, 0], (left.take(i, 1) * right.take(j, 1)).mT
 
 
-stack = cache(Stack)
+stack = cache(LawNetwork)
