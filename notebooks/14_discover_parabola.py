@@ -211,7 +211,7 @@ lab.claim(
 lab.claim(
     "O8",
     "solve returns exactly x^2 in 24 of 25 seeds",
-    "beaten" if exact.mean() >= 0.96 else "fails",
+    "new" if exact.mean() >= 0.96 else "fails",
     ours=f"{exact.sum()} of {len(exact)}, in a median {ours.table.seconds.median():.1f} s",
     recipe="ours",
     published="0.95 x^2",

@@ -436,7 +436,7 @@ print(
 # The targets were set before the runs. None is a win over a published rate, as those have other protocols.
 
 # %%
-lab.assume(noises=..., rows=10000, operon_seconds=...)
+lab.assume(noises=..., rows=10000, operon_seconds=..., table_rows=[8, 20, 100, 1000], draws=1)
 targets = {
     ("Feynman, all", 0): (0.85, "PySR 61%"),
     ("Feynman, all", 0.01): (0.75, "PySR 54%"),
