@@ -73,7 +73,9 @@ fig.supxlabel("training range; each cell is the % of seeds that succeed", size="
 lab.figure("success", fig)
 
 # %%
-lab.table("units", theirs.groupby(["operation", "unit"], sort=False).apply(summary))
+lab.table(
+    "units", theirs.groupby(["operation", "unit"], sort=False).apply(summary, include_groups=False)
+)
 
 # %% [markdown]
 # The clamped units are the reliable ones: the NAU and the NMRU never fail here. The NAC and the NALU are
@@ -87,7 +89,7 @@ lab.table("units", theirs.groupby(["operation", "unit"], sort=False).apply(summa
 # %%
 published = {"[-2, -1]": 80, "[-1.2, -1.1]": 68}
 nmu = theirs[theirs.unit == "NMU"].groupby("range", sort=False)
-table = nmu.apply(summary)
+table = nmu.apply(summary, include_groups=False)
 table.insert(0, "published %", [published.get(name, 100) for name in table.index])
 lab.table("nmu", table)
 
@@ -121,7 +123,7 @@ crowded = benchmarks.single_module(
     lab, chosen, "/", settings, size["seeds"], 2 * size["steps"], 10, lambda task: 1e-5
 )
 ours_crowded = benchmarks.score_solved(solves["solve irrelevant"], irrelevant, lambda task: 1e-5)
-table = crowded.groupby("unit", sort=False).apply(summary)
+table = crowded.groupby("unit", sort=False).apply(summary, include_groups=False)
 table.insert(0, "published %", {"NMRU": 91.6, "RealNPU clamped": 70.2})
 lab.table("irrelevant_inputs", table)
 
@@ -169,7 +171,11 @@ class SigmoidNMU(Unit):
 
 
 mine = benchmarks.single_module(lab, {"SigmoidNMU": SigmoidNMU}, "*", **size)
-show(pd.concat([theirs[theirs.operation == "*"], mine]).groupby("unit", sort=False).apply(summary))
+show(
+    pd.concat([theirs[theirs.operation == "*"], mine])
+    .groupby("unit", sort=False)
+    .apply(summary, include_groups=False)
+)
 
 # %% [markdown]
 # ## Verdicts

@@ -67,6 +67,11 @@ class Lab:
             settings=settings,
         )
         self.outputs = Outputs(self.out / name)
+        # If this cell is run again, what the later cells have saved and used still stands.
+        earlier = namespace.get("lab")
+        if isinstance(earlier, Lab) and earlier.outputs.folder == self.outputs.folder:
+            self.outputs.files, self.outputs.looks = earlier.outputs.files, earlier.outputs.looks
+            self.store.used = earlier.store.used
         plt.style.use(STYLE)
         torch.set_num_threads(1)  # as fast at these sizes, and sums then add up in one order
 

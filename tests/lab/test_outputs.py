@@ -46,6 +46,13 @@ def test_a_table_keeps_the_labels_of_its_rows(lab):
     assert (lab.out / "mine/named.csv").read_text() == "index,MSE\nNAU,1\nNMU,2\n"
 
 
+def test_making_the_lab_again_loses_no_table(lab):
+    lab.table("kept", pd.DataFrame({"a": [1]}))
+    lab.finish()
+    Lab("mine", {"lab": lab}).finish()
+    assert (lab.out / "mine/kept.csv").exists()
+
+
 def test_any_module_can_be_tested_and_is_left_as_it_was(lab):
     ntm = pretrained("copy", "ntm-ff").train()
     assert lab.test(ntm, Copy((150, 150)), count=5, rows=256)["wrong bits"].max() < 9
