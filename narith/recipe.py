@@ -4,7 +4,8 @@ import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
+from typing import Any
 
 import numpy as np
 import torch
@@ -77,6 +78,11 @@ class Recipe:
         require_choice("checkpoint to keep", self.keep, ["best", "last"])
         require_positive(steps=self.steps, seeds=self.seeds, batch=self.batch, lr=self.lr)
         require_positive(checks=self.checks, ramp=self.ramp[1] - self.ramp[0])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the defaults, which the class holds, so that a new option changes no key."""
+        defaults = {field.name: field.default for field in fields(Recipe)}
+        return {name: v for name, v in vars(self).items() if v != defaults.get(name, MISSING)}
 
     @property
     def seed_list(self) -> list[int]:

@@ -47,10 +47,9 @@ def _settings(recipe: Recipe) -> dict[str, Any]:
 
 
 def _chosen(recipe: Recipe) -> dict[str, Any]:
-    """The settings that are not defaults, so that a new option changes no key."""
-    defaults = {field.name: field.default for field in dataclasses.fields(Recipe)}
-    changed = {name: v for name, v in _settings(recipe).items() if v != defaults.get(name)}
-    return {"class": type(recipe), **changed}
+    """The settings that are not defaults."""
+    chosen = recipe.__getstate__()
+    return {"class": type(recipe)} | {n: v for n, v in _settings(recipe).items() if n in chosen}
 
 
 def jobs(parcel: Parcel[Recipe], device: str = "cpu") -> tuple[list[Job], str]:
