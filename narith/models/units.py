@@ -34,6 +34,11 @@ def uniform(shape: tuple[int, int], low: float, high: float) -> nn.Parameter:
     return nn.Parameter(torch.empty(shape).uniform_(low, high))
 
 
+def _exporting() -> bool:
+    """Not by `is_exporting()`, which under `torch.compile` is always true in torch 2.11."""
+    return torch.compiler._is_exporting_flag or torch.jit.is_tracing()  # type: ignore[attr-defined]
+
+
 def clip(W: Tensor, low: float, high: float) -> Tensor:
     """Clip the value and pass the gradient straight through, so that no weight gets stuck."""
     return W.detach().clamp(low, high) + (W - W.detach())
@@ -101,8 +106,7 @@ class Unit(nn.Module):
         W: Tensor = getattr(self, name)
         if name not in self.bounds:
             return W
-        exporting = torch.compiler.is_exporting() or torch.jit.is_tracing()  # type: ignore[attr-defined]
-        if isinstance(W, nn.Parameter) and not exporting:
+        if isinstance(W, nn.Parameter) and not _exporting():
             W.data.clamp_(*self.bounds[name])
         return clip(W, *self.bounds[name])
 

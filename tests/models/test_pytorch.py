@@ -63,6 +63,12 @@ def test_it_exports_and_compiles_as_one_graph(kind):
         np.testing.assert_allclose(found, model(*inputs).detach(), rtol=1e-4, atol=1e-5)
 
 
+def test_strict_export_too():
+    unit, inputs = example(NMU)
+    exported = torch.export.export(unit, inputs, strict=True)
+    torch.testing.assert_close(exported.module()(*inputs), unit(*inputs))
+
+
 def test_a_compiled_unit_still_keeps_its_bounds():
     unit, x = NMU(1, 1), torch.tensor([2.0])
     compiled = torch.compile(unit, fullgraph=True, backend="aot_eager")
