@@ -293,8 +293,6 @@ def train(in_process, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(("model", "task", "why"), MODULES.values(), ids=MODULES)
 def test_it_trains_as_a_plain_loop_does(train, capsys, model, task, why):
-    if model is Complex:
-        pytest.importorskip("safetensors", "0.7", "earlier ones cannot store complex numbers")
     recipe, run = train(model, task)
     said = [line for line in capsys.readouterr().err.splitlines() if "plain autograd" in line]
     assert [why in line for line in said] == ([True] if why else [])
